@@ -79,9 +79,9 @@ def run_sweep(study: Study) -> Ended:
         files = f"Report   {out / 'report.html'}\n"
         files += f"Tables   {out / 'summary.csv'}, runs.csv, scores.csv, stages.csv"
         print(said, closing.work_words(out, tally), files, sep="\n")
-        print(logged := tracker.finish(written(out)))
+        print(tracker.finish(written(out)))
         if not tally.failures:
-            mark_finished(out, study, "\n".join([said, "", ALL_STORED, files, logged]))
+            mark_finished(out, study, "\n".join([said, "", ALL_STORED, files]))
     return Ended(out, not tally.failures)
 
 
@@ -138,7 +138,7 @@ def run_search(points: Points) -> Ended:
         print(files := write_search(out, search, notes))
         print(*(logged := [*dict.fromkeys([*logged, tracker.finish(written(out))])]), sep="\n")
         if not tally.failures and len(logged) == 1:
-            mark_finished(out, study, "\n".join([*said, "", ALL_STORED, files, *logged]))
+            mark_finished(out, study, "\n".join([*said, "", ALL_STORED, files]))
     return Ended(out, not tally.failures)
 
 
@@ -182,7 +182,7 @@ def _is_up_to_date(out: Path, study: Study, tracker: Tracker) -> bool:
     """If so, say again what the command said: writing the report anew takes many seconds."""
     if (said := said_before(out, study)) is None or not tracker.has_it_all():
         return False
-    print(said)
+    print(said, tracker.where(), sep="\n")
     return True
 
 

@@ -66,7 +66,8 @@ class _Taken(NamedTuple):
     kept: set[str]
 
     def is_over(self) -> bool:
-        return not any(map(self.scheduler.is_unfinished, self.nodes.values()))
+        # From the end, where the unfinished are: a job may have thousands of nodes.
+        return not any(map(self.scheduler.is_unfinished, reversed(self.nodes.values())))
 
 
 class Driver:

@@ -7,7 +7,7 @@ import json
 import os
 import platform
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, lru_cache, partial
@@ -31,6 +31,8 @@ def run_job(job: Job) -> Iterator[Outcome]:
         os.chdir(job.setup.folder)
     worker = _Worker(job)
     lost: set[Node] = set()
+    last_read = {each.key: place for place, node in enumerate(job.nodes) for each in node.inputs}
+    last_read |= dict.fromkeys(job.kept, len(job.nodes))
     for place, node in enumerate(job.nodes):
         # A state that is trained is still scored. The first worker's clock decides for all.
         if node.kind != "score" and workers.spread(lambda at: time.monotonic() > at, [until])[0]:
@@ -39,8 +41,8 @@ def run_job(job: Job) -> Iterator[Outcome]:
             lost.add(node)
             continue
         outcome = worker.run(node)
-        later = (each.key for follower in job.nodes[place + 1 :] for each in follower.inputs)
-        worker.keep_only({*later, *job.kept})
+        for key in [key for key in worker.held if last_read.get(key, 0) <= place]:
+            del worker.held[key]
         if worker.writes or outcome.error:
             yield outcome
         if outcome.error and worker.in_company:
@@ -62,11 +64,7 @@ class _Worker:
         self.job, self.setup, self.store = job, job.setup, job.setup.store
         rank, count = workers.place()
         self.writes, self.in_company = rank == 0, count > 1
-        self._held = _held(job.setup.presence)
-
-    def keep_only(self, keys: Collection[str]) -> None:
-        for key in self._held.keys() - keys:
-            del self._held[key]
+        self.held = _held(job.setup.presence)
 
     def run(self, node: Node) -> Outcome:
         outcome, began = Outcome(node.key), time.perf_counter()
@@ -116,7 +114,7 @@ class _Worker:
         state, memory = self._input(node.state, outcome), self._input(node.memory, outcome)
         stage, began = self._stage(node, node.prefix[-1], node.prepared), _clocks()
         result = compute(node, replace(stage, new_bookmark=new_bookmark), state, memory)
-        content = self._held[node.key] = to_bytes(result)
+        content = self.held[node.key] = to_bytes(result)
         if self.writes:
             self.store.put_checkpoint(node.key, content)
             outcome.written[node.key] = len(content)
@@ -153,13 +151,13 @@ class _Worker:
         return self._compute(node, outcome)
 
     def _stored(self, node: Node) -> State | None:
-        content = self._held.get(node.key)
+        content = self.held.get(node.key)
         if content is None and self.store.record(node.key):
             content = self.store.checkpoint(node.key)
         state = from_bytes(content)
         if not workers.agree(state is None) or state is None or content is None:
             return None
-        self._held[node.key] = content
+        self.held[node.key] = content
         return state
 
     def _stage(self, node: Node, task: str, prepared: Mapping[str, str]) -> Stage:

@@ -106,7 +106,7 @@ class Extremes(Growing):
         return units
 
     def _learn(self, plan: Plan) -> None:
-        known = self.so_far()
+        known = self._settled
         for run in plan.graph.runs:
             if run.seed == self._seed and known.is_complete(run):
                 steps = self._steps(run, known, "val", self.study.allowed.tasks)

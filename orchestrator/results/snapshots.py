@@ -14,6 +14,8 @@ from orchestrator.results.tables import score_table
 LEAST_SECONDS = 30.0
 REST = 50
 """A pause is this many times as long as the last writing took: the driver has a sweep to run."""
+SECONDS_A_RUN = 0.001
+"""About what a writing takes, for the pause before the first."""
 
 
 class Snapshots:
@@ -33,12 +35,12 @@ class Snapshots:
                 self._write()
 
     def _follow(self) -> None:
-        pause = LEAST_SECONDS
-        while not self._stop.wait(pause):
+        took = SECONDS_A_RUN * len(self.course.first.graph.runs)
+        while not self._stop.wait(max(LEAST_SECONDS, REST * took)):
             began = time.monotonic()
             with suppress(OSError):  # The sweep's end writes it again, and reports.
                 self._write()
-            pause = max(LEAST_SECONDS, REST * (time.monotonic() - began))
+            took = time.monotonic() - began
 
     def _write(self) -> None:
         runs = (plan := self.course.so_far()).graph.runs

@@ -30,7 +30,7 @@ class Tracker:
     def finish(self, files: Sequence[Path]) -> str:
         """Log all that is left, and say where to look or what went wrong."""
         if not self.study.settings.mlflow.enabled:
-            return "MLflow   off"
+            return self.where()
         self._stop.set()
         if self._thread.is_alive():
             self._thread.join()
@@ -41,7 +41,7 @@ class Tracker:
             cause = str(error).strip().partition("\n")[0][:300].replace(self.uri, shown)
             remedy = "No result is lost. The same command fills it in."
             return f"MLflow   not up to date ({shown}): {cause}\n         {remedy}"
-        return self._where()
+        return self.where()
 
     def has_it_all(self) -> bool:
         """Whether an earlier command has logged the whole sweep."""
@@ -50,7 +50,9 @@ class Tracker:
             return not enabled or is_finished(self.view.id, self.uri, self.experiment)
         return False
 
-    def _where(self) -> str:
+    def where(self) -> str:
+        if not self.study.settings.mlflow.enabled:
+            return "MLflow   off"
         shown = without_password(self.uri, self.uri)
         where = shown if os.environ.get("MLFLOW_TRACKING_URI") else "`mlflow ui` in this folder"
         return f"MLflow   {where}, experiment {self.experiment}"
