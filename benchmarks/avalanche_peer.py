@@ -6,11 +6,9 @@ optimiser, and the online mode, whose penalty is one quadratic as ours is. Its F
 gradients, which is less work than ours, of single samples.
 """
 
-import contextlib
-import json
 import sys
-import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -23,7 +21,7 @@ from torch import nn
 from torch.nn import functional as F
 from torch.utils.data import TensorDataset
 
-from benchmarks.timing import stage_of
+from benchmarks.timing import print_runs, stage_of
 from trainables.segmentation.learner import dice_loss
 
 EWC_LAMBDA = 1000.0
@@ -62,8 +60,9 @@ def experience(learner):
     return make_avalanche_dataset(data, data_attributes=attributes)
 
 
-def run(problem, learners, order):
+def run(problem, learners, seed, order):
     """The final test score."""
+    torch.manual_seed(seed)
     model = problem.learner(learners[order[0]].stage, {}).model
     settings = problem.train
     schedule = Schedule()
@@ -111,12 +110,7 @@ def main(out, *orders):
     stage, tasks = stage_of(Path(out), ""), orders[0].split(">")
     problem, seed = stage.problem, stage.seed
     learners = {task: problem.learner(replace(stage, task=task), {}) for task in tasks}
-    for order in orders:
-        began = time.monotonic()
-        torch.manual_seed(seed)
-        with contextlib.redirect_stdout(sys.stderr):
-            final = run(problem, learners, order.split(">"))
-        print(json.dumps({"seconds": time.monotonic() - began, "final": final}))
+    print_runs(partial(run, problem, learners, seed), orders)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,9 @@
 """A sweep against the same work done a run at a time. docs/speed.md gives the method."""
 
-import json
 import re
-import subprocess
-import sys
-import time
+from statistics import fmean
 
-from benchmarks.timing import CORES, REPOSITORY, sweep
+from benchmarks.timing import CORES, peer, sweep
 from orchestrator.wording import duration
 
 ORDERS, SAMPLED = 120, 2 * CORES
@@ -18,21 +15,13 @@ def avalanche(folder, data, overrides):
     # The adaptive tier's probes are work that Avalanche would not do.
     study += ["prompts.tier=comprehensive", "w_ewc=1", "orders=all", *overrides]
     ours = sweep(folder, *study)
-    runs = ours.table("runs")
-    orders, began = runs.order.sample(SAMPLED, random_state=0).tolist(), time.monotonic()
-    peer = [sys.executable, "-m", "benchmarks.avalanche_peer", str(ours.out)]
-    started = [
-        subprocess.Popen([*peer, *orders[core::CORES]], cwd=REPOSITORY, stdout=subprocess.PIPE)
-        for core in range(CORES)
-    ]
-    theirs = [json.loads(line) for each in started for line in each.communicate()[0].splitlines()]
-    if len(theirs) < SAMPLED:
-        sys.exit("Avalanche failed")
-    a_run = sum(each["seconds"] for each in theirs[1::2]) / CORES  # A first run warms up too.
-    slow = time.monotonic() - began + (ORDERS - SAMPLED) * a_run / CORES
+    sample = ours.table("runs").sample(SAMPLED, random_state=0)
+    jobs = [[ours.out, *sample.order[core::CORES]] for core in range(CORES)]
+    seconds, theirs = peer("avalanche_peer", jobs)
+    a_run = fmean(each[-1]["seconds"] for each in theirs)  # A first run warms up too.
+    slow = seconds + (ORDERS - SAMPLED) * a_run / CORES
     yield "EWC against Avalanche", _against(slow, ours, study)
-    dice = runs.final[runs.order.isin(orders)].mean(), sum(x["final"] for x in theirs) / SAMPLED
-    yield "their final Dice on the same orders", "ours {:.1f}, Avalanche {:.1f}".format(*dice)
+    yield _comparable(sample.final, theirs)
     yield from _use_of_workers(ours)
     yield _again(folder, study)
 
@@ -52,22 +41,28 @@ def pa_ewc(folder, data, overrides):
 
 def ecsa(folder, data, overrides):
     study = ["study=vqa_cpu", f"data_root={data / 'vqa'}", "orders=all", *overrides]
-    shared = sweep(folder / "shared", *study)
-    alone = sweep(folder / "alone", *study, "share=false", f"orders=sample:{CORES}")
-    more = (ORDERS / CORES - 1) * _warm(alone) + (ORDERS - 1) * _encoding(alone.table("stages"))
-    yield "ECSA against a run an order", _against(alone.seconds + more / CORES, shared, study)
-    yield from _estimate(shared)
-    yield _same_scores(shared, alone)
-    yield _again(folder / "shared", study)
+    ours = sweep(folder, *study)
+    sample = ours.table("runs").sample(CORES, random_state=0)
+    seconds, theirs = peer("uncached_peer", [[ours.out, "sweep", each] for each in sample.order])
+    slow = seconds + (ORDERS - CORES) * fmean(each["seconds"] for [each] in theirs) / CORES
+    yield "ECSA against a run an order with no feature cache", _against(slow, ours, study)
+    yield _comparable(sample.final, theirs)
+    yield from _estimate(ours)
+    yield _again(folder, study)
 
 
 def ecsa_sensitivity(folder, data, overrides):
     study = ["study=vqa_cpu", f"data_root={data / 'vqa'}", "space=ecsa_sensitivity", *overrides]
-    cached = sweep(folder, *study)
-    lines = [cached.table(f"chosen/{each.name}/stages") for each in cached.out.glob("chosen/*")]
-    more = (cached.plan["trainings"] / len(lines) - 1) * sum(map(_encoding, lines))
-    slow = cached.seconds + more / CORES
-    yield "ECSA's sensitivity against no feature cache", _ratio(slow, cached.seconds)
+    ours = sweep(folder, *study)
+    lines = [each.relative_to(ours.out) for each in sorted(ours.out.glob("chosen/*"))]
+    scores = [ours.table(each / "scores").query("split == 'val' and step == 1") for each in lines]
+    firsts = [each.iloc[0] for each in scores]
+    jobs = [[ours.out / x, "search", first.order] for x, first in zip(lines, firsts, strict=True)]
+    seconds, theirs = peer("uncached_peer", jobs)
+    a_run = fmean(each["seconds"] for [each] in theirs)
+    slow = seconds + (ours.plan["trainings"] - len(lines)) * a_run / CORES
+    yield "ECSA's sensitivity against no feature cache", _ratio(slow, ours.seconds)
+    yield _comparable([each.value for each in firsts], theirs)
     yield _again(folder, study)
 
 
@@ -78,10 +73,9 @@ def _warm(timed):
     return timed.busy - (fits.seconds - usual).sum()
 
 
-def _encoding(stages):
-    """The seconds that filled the feature cache, without copying the models."""
-    prepared = stages[stages.kind == "prepare"]
-    return prepared.seconds[~prepared.name.str.startswith("model/")].sum()
+def _comparable(ours, theirs):
+    finals = fmean(ours), fmean(run["final"] for job in theirs for run in job)
+    return "final scores of the same runs", "ours {:.1f}, theirs {:.1f}".format(*finals)
 
 
 def _against(slow, ours, study):

@@ -6,7 +6,8 @@ import subprocess
 import sys
 import time
 from collections import Counter
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -80,10 +81,33 @@ def _work(store):
     return work
 
 
+def peer(module, jobs):
+    """Run a peer's command for each job, a core each. Returns the wall time and each job's runs."""
+
+    def runs(job):
+        command = [sys.executable, "-m", f"benchmarks.{module}", *map(str, job)]
+        return [*map(json.loads, subprocess.check_output(command, cwd=REPOSITORY).splitlines())]
+
+    began = time.monotonic()
+    with ThreadPoolExecutor(CORES) as cores:
+        found = [*cores.map(runs, jobs)]
+    return time.monotonic() - began, found
+
+
+def print_runs(run, orders):
+    """The peer's side of that. `run` takes an order's tasks and returns its final score."""
+    for order in orders:
+        began = time.monotonic()
+        with redirect_stdout(sys.stderr):
+            final = run(order.split(">"))
+        print(json.dumps({"seconds": time.monotonic() - began, "final": final}))
+
+
 def stage_of(out, task):
     """A stage that can read all that a finished sweep prepared."""
     study = load_study([f"study={out / 'study.yaml'}"])
     compute = Compute(**json.loads((out / "plan.json").read_text())["compute"])
-    store, graph = Store(str(out.parent / "store")), Graph(study, compute)
+    store = Store(next(each / "store" for each in out.parents if (each / "store").is_dir()))
+    graph = Graph(study, compute)
     prepared = {each.node.name: store.prepared(key) for key, each in graph.preparations.items()}
     return Stage(study.problem, task, study.settings.seeds[0], compute.device, prepared)

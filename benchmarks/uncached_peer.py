@@ -1,0 +1,90 @@
+"""python -m benchmarks.uncached_peer RESULTS sweep|search ORDER...
+
+ECSA with no feature cache, a run an order on one core: the frozen encoders see each batch whenever
+it is used. All else is our own code. Images are decoded once, and encoded once in a batch.
+"""
+
+import sys
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import torch
+from PIL.Image import Resampling
+from torch.nn import functional as F
+
+from benchmarks.timing import print_runs, stage_of
+from orchestrator.study import load_study
+from trainables import make_deterministic, seed_everything
+from trainables.vqa.encoders import image_encoder, referee
+from trainables.vqa.features import pair_text
+from trainables.vqa.inputs import Inputs
+from trainables.vqa.language import Tokens, load_language, masked_mean
+
+
+def encode_in_the_loop(stage, tasks):
+    """Replace what `Inputs` reads from the cache."""
+    problem, folders = stage.problem, stage.prepared
+    size, instruction = problem.model.image_size, problem.model.instruction
+    see = image_encoder(folders["model/vision"], size, "cpu", torch.float32)
+    judge = referee(folders["model/referee"], "cpu", torch.float32)
+    language = load_language(folders["model/language"], "cpu", "float32")
+    splits = (problem.catalogue.items(task, split) for task in tasks for split in problem.splits)
+    files = {problem.image_digest(each.image): each.image for items in splits for each in items}
+
+    @cache
+    def decoded(name):
+        return (
+            problem.open_image(files[name]).convert("RGB").resize((size,) * 2, Resampling.BICUBIC)
+        )
+
+    def read(texts):
+        vectors, mask = language.encode([f"{instruction} {each}" for each in texts])
+        return Tokens(F.layer_norm(vectors, vectors.shape[-1:]) * mask[..., None], mask)
+
+    def images(self, questions):
+        names = [*dict.fromkeys(each.image for each in questions)]
+        tokens = see([*map(decoded, names)])
+        return F.layer_norm(tokens, tokens.shape[-1:])[[names.index(x.image) for x in questions]]
+
+    def pairs(self, questions):
+        texts = [pair_text(each.text, each.answers[0]) for each in questions]
+        return masked_mean(*read(texts)), judge(texts)
+
+    Inputs.images, Inputs.pairs = images, pairs
+    Inputs.texts = lambda self, questions: read([each.text for each in questions])
+    return language
+
+
+def run(stage, method, order, in_search):
+    """The final score. A search's point is scored on validation data only, and only trained."""
+    splits = ["val"] if in_search else ["val", "test"]
+
+    def score_all(state):
+        for split in splits:
+            found = [method.score(replace(stage, task=task), state, split) for task in order]
+        return sum(each["accuracy"] for each in found) / len(order)
+
+    state = {}
+    final = None if in_search else score_all(state)
+    for task in order:
+        seed_everything(stage.seed, task, "fit")
+        state = method.fit(replace(stage, task=task), state, {})
+        final = score_all(state)
+    return final
+
+
+def main(out, kind, *orders):
+    make_deterministic(1)
+    stage, study = stage_of(Path(out), ""), load_study([f"study={out}/study.yaml"])
+    language = encode_in_the_loop(stage, study.tasks)
+
+    def alone(order):
+        language._answered.clear()
+        return run(stage, study.methods["ecsa"], order, kind == "search")
+
+    print_runs(alone, orders)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
