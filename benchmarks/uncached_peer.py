@@ -29,7 +29,11 @@ def encode_in_the_loop(stage, tasks):
     see = image_encoder(folders["model/vision"], size, "cpu", torch.float32)
     judge = referee(folders["model/referee"], "cpu", torch.float32)
     language = load_language(folders["model/language"], "cpu", "float32")
-    splits = (problem.catalogue.items(task, split) for task in tasks for split in problem.splits)
+    splits = (
+        problem.catalogue.items(task, split)
+        for task in tasks
+        for split in ("train", *problem.splits)
+    )
     files = {problem.image_digest(each.image): each.image for items in splits for each in items}
 
     @cache
