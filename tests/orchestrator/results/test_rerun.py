@@ -19,3 +19,10 @@ def test_the_plan_takes_its_time_from_the_stages_that_were_measured(sweep):
     sweep(TOY, "orders=sample:1")
     one, two = (sweep(TOY, f"seeds={each}", "dry_run=true").plan for each in ("1", "1,2"))
     assert 0 < 1.99 * one["seconds"] < two["seconds"] < 2.01 * one["seconds"]
+
+
+def test_a_rerun_says_where_mlflow_is_now(sweep, tmp_path, monkeypatch):
+    tracked = [TOY, "orders=sample:1", "mlflow.enabled=true"]
+    assert "`mlflow ui` in this folder" in sweep(*tracked, out="same").said
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri := f"sqlite:///{tmp_path}/mlflow.db")
+    assert sweep(*tracked, out="same").said.endswith(f"MLflow   {uri}, experiment toy\n")
