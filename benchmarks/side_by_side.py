@@ -6,7 +6,7 @@ from statistics import fmean
 from benchmarks.timing import CORES, peer, sweep
 from orchestrator.wording import duration
 
-ORDERS, SAMPLED = 120, 2 * CORES
+SAMPLED = min(max(4, 2 * CORES), 120)
 """The slow side runs a sample of orders, which is scaled up."""
 
 
@@ -16,11 +16,10 @@ def avalanche(folder, data, overrides):
     study += ["prompts.tier=comprehensive", "w_ewc=1", "orders=all", *overrides]
     ours = sweep(folder, *study)
     sample = ours.table("runs").sample(SAMPLED, random_state=0)
-    jobs = [[ours.out, *sample.order[core::CORES]] for core in range(CORES)]
-    seconds, theirs = peer("avalanche_peer", jobs)
-    a_run = fmean(each[-1]["seconds"] for each in theirs)  # A first run warms up too.
-    slow = seconds + (ORDERS - SAMPLED) * a_run / CORES
-    yield "EWC against Avalanche", _against(slow, ours, study)
+    jobs = [[ours.out, *sample.order[core::CORES]] for core in range(min(CORES, SAMPLED))]
+    start, theirs = peer("avalanche_peer", jobs)
+    slow = _scaled_up(start, [job[-1] for job in theirs], ours.plan["runs"])  # A first warms up.
+    yield "EWC against Avalanche", _ratio(slow, ours)
     yield _comparable(sample.final, theirs)
     yield from _use_of_workers(ours)
     yield _again(folder, study)
@@ -31,8 +30,8 @@ def pa_ewc(folder, data, overrides):
     study += ["w_ewc=1", "orders=all", *overrides]
     shared = sweep(folder / "shared", *study)
     alone = sweep(folder / "alone", *study, "share=false", f"orders=sample:{SAMPLED}")
-    slow = alone.seconds + (ORDERS / SAMPLED - 1) * _warm(alone) / CORES
-    yield "PA-EWC against share=false", _against(slow, shared, study)
+    slow = alone.seconds + (shared.plan["runs"] / alone.plan["runs"] - 1) * _warm(alone) / CORES
+    yield "PA-EWC against share=false", _ratio(slow, shared)
     yield _same_scores(shared, alone)
     yield from _use_of_workers(shared)
     yield from _estimate(shared)
@@ -42,10 +41,12 @@ def pa_ewc(folder, data, overrides):
 def ecsa(folder, data, overrides):
     study = ["study=vqa_cpu", f"data_root={data / 'vqa'}", "orders=all", *overrides]
     ours = sweep(folder, *study)
-    sample = ours.table("runs").sample(CORES, random_state=0)
-    seconds, theirs = peer("uncached_peer", [[ours.out, "sweep", each] for each in sample.order])
-    slow = seconds + (ORDERS - CORES) * fmean(each["seconds"] for [each] in theirs) / CORES
-    yield "ECSA against a run an order with no feature cache", _against(slow, ours, study)
+    runs = ours.table("runs")
+    # Only the first task is trained on, and the tasks differ in size.
+    sample = runs.groupby(runs.order.str.split(">").str[0]).sample(1, random_state=0)
+    start, theirs = peer("uncached_peer", [[ours.out, "sweep", each] for each in sample.order])
+    slow = _scaled_up(start, [each for [each] in theirs], len(runs))
+    yield "ECSA against a run an order with no feature cache", _ratio(slow, ours)
     yield _comparable(sample.final, theirs)
     yield from _estimate(ours)
     yield _again(folder, study)
@@ -58,10 +59,9 @@ def ecsa_sensitivity(folder, data, overrides):
     scores = [ours.table(each / "scores").query("split == 'val' and step == 1") for each in lines]
     firsts = [each.iloc[0] for each in scores]
     jobs = [[ours.out / x, "search", first.order] for x, first in zip(lines, firsts, strict=True)]
-    seconds, theirs = peer("uncached_peer", jobs)
-    a_run = fmean(each["seconds"] for [each] in theirs)
-    slow = seconds + (ours.plan["trainings"] - len(lines)) * a_run / CORES
-    yield "ECSA's sensitivity against no feature cache", _ratio(slow, ours.seconds)
+    start, theirs = peer("uncached_peer", jobs)
+    slow = _scaled_up(start, [each for [each] in theirs], ours.plan["trainings"])
+    yield "ECSA's sensitivity against no feature cache", _ratio(slow, ours)
     yield _comparable([each.value for each in firsts], theirs)
     yield _again(folder, study)
 
@@ -78,16 +78,13 @@ def _comparable(ours, theirs):
     return "final scores of the same runs", "ours {:.1f}, theirs {:.1f}".format(*finals)
 
 
-def _against(slow, ours, study):
-    """If ours ran only some orders, the plan's estimate of the others is added."""
-    if (ran := ours.plan["runs"]) == ORDERS:
-        return _ratio(slow, ours.seconds)
-    rest = sweep(ours.out.parent, *study, "orders=all", "dry_run=true", out="rest").plan["seconds"]
-    return f"{_ratio(slow, ours.seconds + rest)}; ours is scaled up too, from {ran} orders"
+def _scaled_up(start, timed, runs):
+    return start + runs * fmean(each["seconds"] for each in timed) / CORES
 
 
-def _ratio(slow, fast):
-    return f"{slow / fast:.2f} times as fast: {duration(fast)} against {duration(slow)}, scaled up"
+def _ratio(slow, ours):
+    times = f"{duration(ours.seconds)} against {duration(slow)}, scaled up"
+    return f"{slow / ours.seconds:.2f} times as fast: {times}"
 
 
 def _same_scores(shared, alone):

@@ -2,17 +2,17 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
-import psutil
 
 from orchestrator.planning.graph import Graph
 from orchestrator.planning.nodes import Compute
@@ -31,7 +31,7 @@ class Timed:
     lines: list[tuple[float, str]]
     """What it printed, and when."""
     peak_bytes: int
-    """Of the driver, when it printed a line."""
+    """Of the driver, until its last line."""
     work: Counter
     """Worker seconds by kind of node."""
 
@@ -50,10 +50,10 @@ class Timed:
         return next((when, text) for when, text in self.lines if words in text)
 
 
-def sweep(folder, *arguments, out="out"):
+def sweep(folder, *arguments):
     """The store is the folder's, so a new folder starts cold."""
     folder.mkdir(parents=True, exist_ok=True)
-    command = [sys.executable, "-u", "-m", "orchestrator.sweep", *arguments, f"out={out}"]
+    command = [sys.executable, "-u", "-m", "orchestrator.sweep", *arguments, "out=out"]
     began, lines, peak = time.monotonic(), [], 0
     process = subprocess.Popen(
         command,
@@ -66,11 +66,12 @@ def sweep(folder, *arguments, out="out"):
         for line in process.stdout:
             lines.append((time.monotonic() - began, line))
             log.write(f"{lines[-1][0]:7.1f} {line}")
-            with suppress(psutil.Error):
-                peak = max(peak, psutil.Process(process.pid).memory_info().rss)
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            if most := re.search(r"VmHWM:\s*(\d+)", status):  # Not there once it has ended.
+                peak = 1024 * int(most[1])
     if process.wait():
         sys.exit(f"The sweep failed: see {log.name}")
-    return Timed(folder / out, time.monotonic() - began, lines, peak, _work(folder / "store"))
+    return Timed(folder / "out", time.monotonic() - began, lines, peak, _work(folder / "store"))
 
 
 def _work(store):
@@ -82,16 +83,17 @@ def _work(store):
 
 
 def peer(module, jobs):
-    """Run a peer's command for each job, a core each. Returns the wall time and each job's runs."""
+    """Run a peer's command for each job, a core each. Returns its start-up and each job's runs."""
 
     def runs(job):
         command = [sys.executable, "-m", f"benchmarks.{module}", *map(str, job)]
-        return [*map(json.loads, subprocess.check_output(command, cwd=REPOSITORY).splitlines())]
+        began = time.monotonic()
+        found = [*map(json.loads, subprocess.check_output(command, cwd=REPOSITORY).splitlines())]
+        return time.monotonic() - began - sum(each["seconds"] for each in found), found
 
-    began = time.monotonic()
     with ThreadPoolExecutor(CORES) as cores:
-        found = [*cores.map(runs, jobs)]
-    return time.monotonic() - began, found
+        starts, found = zip(*cores.map(runs, jobs), strict=True)
+    return min(starts), found
 
 
 def print_runs(run, orders):

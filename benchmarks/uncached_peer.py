@@ -6,7 +6,6 @@ it is used. All else is our own code. Images are decoded once, and encoded once 
 
 import sys
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 import torch
@@ -16,6 +15,7 @@ from torch.nn import functional as F
 from benchmarks.timing import print_runs, stage_of
 from orchestrator.study import load_study
 from trainables import make_deterministic, seed_everything
+from trainables.vqa import learner  # noqa: F401 (loaded before a run is timed)
 from trainables.vqa.encoders import image_encoder, referee
 from trainables.vqa.features import pair_text
 from trainables.vqa.inputs import Inputs
@@ -36,11 +36,12 @@ def encode_in_the_loop(stage, tasks):
     )
     files = {problem.image_digest(each.image): each.image for items in splits for each in items}
 
-    @cache
-    def decoded(name):
+    def decode(name):
         return (
             problem.open_image(files[name]).convert("RGB").resize((size,) * 2, Resampling.BICUBIC)
         )
+
+    decoded = {name: decode(name) for name in files}
 
     def read(texts):
         vectors, mask = language.encode([f"{instruction} {each}" for each in texts])
@@ -48,7 +49,7 @@ def encode_in_the_loop(stage, tasks):
 
     def images(self, questions):
         names = [*dict.fromkeys(each.image for each in questions)]
-        tokens = see([*map(decoded, names)])
+        tokens = see([*map(decoded.get, names)])
         return F.layer_norm(tokens, tokens.shape[-1:])[[names.index(x.image) for x in questions]]
 
     def pairs(self, questions):
