@@ -30,6 +30,18 @@ TUNED = {
     **dict.fromkeys(["lora", "clip_adapter", "moe_adapters"], ("lr_scale", [0.5, 2, 8])),
     "zscl": ("w_anchor", [0.1, 1, 10]),
 }
+HEAD = """# PA-EWC's tables
+
+{}
+
+- Test scores are in points: the mean ± the standard deviation over seeds. The paper's are in
+  brackets, for CLIPSeg on the whole data sets, with CheXlocalize as `cxr`.
+- Eq. 12 sums the drops from the peak, but the paper's Table 3 calls its figure an average. So
+  "forgetting" is that sum over the four tasks that can drop, divided by four.
+- `individual`'s parameters are those of five models, and the paper's of one.
+- All prompts but the basic ones can hint at the true mask, which also shows in Fig. 2's final Dice.
+- "Untuned" is the study's learning rate, and the paper's `w_ewc=10`.
+"""
 
 
 def main(out, arguments):
@@ -52,7 +64,7 @@ def main(out, arguments):
         edge = "" if value == values[1] else ", at the edge"
         tuning.append([f"`{method}`", f"`{name}={value:g}`{edge}", tried])
     compared = run(methods=list(TUNED), **best)
-    untuned = run(methods=UNTUNED, orders=FIRST)
+    untuned = run(methods=UNTUNED, orders=FIRST, **{each: {"w_ewc": 10} for each in EWCS})
     prompted = {
         tier: run(methods=["pa_ewc"], prompts={"tier": tier}, pa_ewc=best["pa_ewc"])
         for tier in ("basic", "comprehensive")
@@ -66,17 +78,14 @@ def main(out, arguments):
         "Fig. 2: forgetting by prompts": figure_2(compared, prompted, out / "prompts.png"),
         "Tuning": markdown(["method", "chosen", "validation Dice of each value"], tuning),
     }
-    head = (
-        "# PA-EWC's tables\n\nTest scores in points, as the mean ± the standard deviation over "
-        "seeds. The paper's figures are in brackets.\n"
-    )
+    head = HEAD.format(study["description"])
     text = "".join(f"\n## {title}\n\n{table}\n" for title, table in sections.items())
     (out / "tables.md").write_text(head + text, encoding="utf-8")
     print(f"Tables   {out / 'tables.md'}; the comparison's report is in {compared.out}")
 
 
 def table_3(results):
-    runs = results.table("runs").merge(results.table("costs"))
+    runs = runs_of(results).merge(results.table("costs"))
     rows = []
     for method, own in runs.groupby("method", sort=False):
         dice, forgetting, hours, millions = PUBLISHED["table_3"].get(method, [None] * 4)
@@ -104,6 +113,9 @@ def table_4(results):
             own = scores[(scores.order == order) & (scores.method == method)]
             cells = []
             for task, theirs in zip(tasks, published, strict=True):
+                if order.endswith(f">{task}"):  # Nothing is learned after it.
+                    cells.append(f"last ({theirs:.1f})")
+                    continue
                 since = own[(own.task == task) & (own.step > order.split(">").index(task))]
                 curves = since.pivot(index="seed", columns="step", values="value")
                 drops = (curves.max(axis=1) - curves.iloc[:, -1]).rename("drop").reset_index()
@@ -128,12 +140,12 @@ def table_5(tuned, untuned):
 
 
 def figure_2(compared, prompted, picture):
-    runs = compared.table("runs")
+    runs = runs_of(compared)
     arms = {
         "sequential": runs[runs.method == "sequential"],
         "adaptive": runs[runs.method == "pa_ewc"],
     }
-    arms |= {tier: results.table("runs") for tier, results in prompted.items()}
+    arms |= {tier: runs_of(results) for tier, results in prompted.items()}
     names = ["sequential, adaptive", *(f"PA-EWC, {tier}" for tier in list(arms)[1:])]
     seeds = pd.DataFrame({k: v.groupby("seed").forgetting.mean() for k, v in arms.items()})
     theirs = [PUBLISHED["figure_2"][arm] for arm in arms]
@@ -144,7 +156,7 @@ def figure_2(compared, prompted, picture):
         seeds.mean(), names, xerr=seeds.std(), fmt="o", color="#0072B2", label="ours, ± sd"
     )
     axes.plot(theirs, names, "D", color="#D55E00", fillstyle="none", label="published")
-    axes.set(xlabel="forgetting (Dice points)", xlim=(0, None), ylim=(3.5, -0.5))
+    axes.set(xlabel="forgetting (Dice points)", ylim=(3.5, -0.5))
     axes.legend(frameon=False)
     figure.savefig(picture, dpi=200)
     rows = [
@@ -153,6 +165,11 @@ def figure_2(compared, prompted, picture):
     ]
     table = markdown(["method and prompts", "forgetting", "final Dice"], rows)
     return f"![Forgetting by prompts]({picture.name})\n\n{table}"
+
+
+def runs_of(results):
+    runs = results.table("runs")
+    return runs.assign(forgetting=runs.forgetting_rate / 4)
 
 
 def dice_of(results):
