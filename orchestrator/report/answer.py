@@ -8,9 +8,11 @@ from orchestrator.report.findings import Findings, coverage
 from orchestrator.report.numbers import fixed, percent, span
 from orchestrator.report.searched import found_sentences
 from orchestrator.statistics.comparisons import PAPER_ORDERS
+from orchestrator.statistics.intervals import widening
 from orchestrator.wording import count
 
 MOST_NAMED = 3
+SEVERE_WIDENING = 3
 
 
 def answer(findings: Findings) -> list[str]:
@@ -81,6 +83,8 @@ def _verdict(findings: Findings, score: str) -> Iterator[str]:
             yield "With two seeds the test can miss even a large lead."
         elif row.low < row.high:
             yield "That does not show that they are equal."
+    if score == "final" and not own.told_apart.all():
+        yield from _cost_of_correction(row)
     if rivals := [each for each in _arms(untested) if each not in {leader, *own.worse}]:
         yield f"{leader} shares too few runs with {_listing(rivals)} for a test."
     if row.low == row.high == 0:
@@ -97,6 +101,16 @@ def _verdict(findings: Findings, score: str) -> Iterator[str]:
     yield f"Paired by order and seed, {leader} {claim} ({interval})."
     if score == "final":
         yield from _reversal(row)
+
+
+def _cost_of_correction(row: pd.Series) -> Iterator[str]:
+    now, doubled = (widening(row.corrected_for, n) for n in (row.seeds, 2 * row.seeds))
+    if now > SEVERE_WIDENING:
+        yield (
+            f"With {row.seeds} seeds, correcting for so many methods makes the intervals of their "
+            f"differences up to {now:.0f} times as wide, and with {2 * row.seeds} only "
+            f"{doubled:.1f} times: add seeds, or compare fewer methods."
+        )
 
 
 def _arms(pairs: pd.DataFrame) -> list[str]:

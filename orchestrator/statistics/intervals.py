@@ -84,9 +84,22 @@ def variance_components(values: np.ndarray) -> dict[str, float]:
     }
 
 
+def widening(family: int, seeds: int) -> float:
+    """How many times as wide the correction for so many comparisons makes the seeds' margin."""
+    return stdtrit(seeds - 1, ALPHA / 2 / family) / stdtrit(seeds - 1, ALPHA / 2)
+
+
 def estimate_mean(values: np.ndarray, population: int) -> Estimate:
     """The mean over `population` orders, of which the rows are all or a random sample."""
-    return estimate_contrast([(1, values)], len(values) / population if len(values) else 1)
+    found = estimate_contrast([(1, values)], len(values) / population if len(values) else 1)
+    if not found.parts or len(values) < 2:
+        return found
+    # A few seeds can agree by luck. The runs' own noise, read from many more values, is a floor.
+    (variance, freedom), *others = found.parts
+    noise = variance_components(values.round(10))["rest"] / values.size
+    t_noise, t_seeds = stdtrit([(len(values) - 1) * freedom, freedom], ALPHA / 2)
+    of_seeds = Part(max(variance, noise * (t_noise / t_seeds) ** 2), freedom)
+    return Estimate(found.mean, (of_seeds, *others))
 
 
 def estimate_contrast(groups: list[tuple[float, np.ndarray]], share_run: float) -> Estimate:

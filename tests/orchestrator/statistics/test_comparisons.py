@@ -9,13 +9,13 @@ from orchestrator.statistics.comparisons import reversal_chance
 from tests.scores import arms_of, flat
 
 BASE = {"a>b": [10, 40, 70], "b>a": [20, 50, 80]}
-AHEAD = {"a>b": [12, 43, 72], "b>a": [22, 52, 83]}
+AHEAD = {"a>b": [12, 43, 73], "b>a": [22, 53, 82]}
 
 
 def test_pairing_finds_a_lead_that_the_seeds_would_drown():
     table = compare(arms_of(flat(BASE, "base"), flat(AHEAD, "ahead")))
     assert list(table.better) == ["ahead", "ahead"]  # A higher final score, and less forgetting.
-    row, test = table.iloc[0], stats.ttest_rel([17, 47.5, 77.5], [15, 45, 75])
+    row, test = table.iloc[0], stats.ttest_rel([17, 48, 77.5], [15, 45, 75])
     assert row.p == pytest.approx(2 * test.pvalue)
     assert (row.low, row.high) == pytest.approx(tuple(test.confidence_interval(0.975)))
     assert row.told_apart

@@ -12,10 +12,18 @@ VALUES = np.array([[1.0, 3.0], [4.0, 8.0], [10.0, 10.0]])
 
 
 def test_with_all_orders_it_is_the_t_test_of_the_seeds_means():
-    values = np.random.default_rng(0).normal(1, 1, (24, 3))
+    values = np.random.default_rng(0).normal([0, 1, 2], 1, (24, 3))
     expected, found = stats.ttest_1samp(values.mean(0), 0), estimate_mean(values, 24)
     assert found.interval() == pytest.approx(tuple(expected.confidence_interval()))
     assert found.p_value() == pytest.approx(expected.pvalue)
+
+
+def test_seeds_that_agree_by_luck_leave_the_noise_of_the_runs():
+    values = np.array([[1.0, 3.0, 2.0], [6.0, 4.0, 5.0]])  # Every seed's mean is 3.5.
+    margin = 4.30265 * math.sqrt(
+        4 / 2 / 6
+    )  # Residuals of 1, 1, 0, twice, with 2 degrees of freedom
+    assert estimate_mean(values, 2).interval() == pytest.approx((3.5 - margin, 3.5 + margin), 1e-4)
 
 
 def test_variance_components_worked_by_hand():
