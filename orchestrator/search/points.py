@@ -34,6 +34,7 @@ class Points:
         if odd := [line for line in self.space.lines if not TASK_NAME.fullmatch(line)]:
             raise InputError(f"rename the line '{odd[0]}': it must do as a folder's name")
         self._problems = [study.problem]
+        self._studies: dict[str, dict[str, Study]] = {}
         for path, axis in self.axes.items():
             # As the setting's type reads them, so that 10, 10.0 and "10" are one point.
             typed = [self._value(self._vary({path: each}, {}), path) for each in _values(axis)]
@@ -65,7 +66,11 @@ class Points:
     def studies(self, values: Values, only_judged: bool = True) -> dict[str, Study]:
         """The point's study for each line."""
         methods = {"methods": [self.method]} if only_judged else {}
-        return {name: self._vary(values, line | methods) for name, line in self.lines.items()}
+        values = {**self.defaults, **values}
+        if (point := repr([values, methods])) not in self._studies:
+            lines = self.lines.items()
+            self._studies[point] = {name: self._vary(values, x | methods) for name, x in lines}
+        return self._studies[point]
 
     def spelled(self, path: str) -> str:
         """A method's setting with the judged method's name before it, so that it moves no other."""

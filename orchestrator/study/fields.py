@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import Field, fields
 from enum import Enum
+from functools import cache
 from types import NoneType, UnionType
 from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -13,6 +14,8 @@ from trainables import InputError, Json, Settings
 
 S = TypeVar("S", bound=Settings)
 SEE_HELP = "--help lists the settings."
+# A search builds a study for each point, and these two would take most of the time.
+_types, _adapter = cache(get_type_hints), cache(TypeAdapter)
 
 
 def keys(cls: type[Settings]) -> dict[str, Field[Any]]:
@@ -22,7 +25,7 @@ def keys(cls: type[Settings]) -> dict[str, Field[Any]]:
 
 def leaves(cls: type[Settings], prefix: str = "") -> Iterator[tuple[str, Field[Any]]]:
     """Every setting, by its dotted path."""
-    types = get_type_hints(cls)
+    types = _types(cls)
     for key, each in keys(cls).items():
         if _is_settings(group := _without_none(types[each.name])):
             yield from leaves(group, f"{prefix}{key}.")
@@ -32,7 +35,7 @@ def leaves(cls: type[Settings], prefix: str = "") -> Iterator[tuple[str, Field[A
 
 def build(cls: type[S], values: Json, prefix: str = "") -> S:
     try:
-        return TypeAdapter(cls).validate_python(_conform(cls, values, prefix))
+        return _adapter(cls).validate_python(_conform(cls, values, prefix))
     except ValidationError as invalid:
         error = invalid.errors()[0]
         if isinstance(cause := error.get("ctx", {}).get("error"), InputError):
@@ -80,7 +83,7 @@ def _conform(annotation: Any, value: Json, prefix: str) -> Json:
     if value is None:
         return None
     if _is_settings(annotation):
-        known, types = keys(annotation), get_type_hints(annotation)
+        known, types = keys(annotation), _types(annotation)
         paths = [path for path, _ in leaves(annotation, prefix)]
         if not isinstance(value, Mapping):
             raise InputError(f"{prefix[:-1]} is a group of settings: {', '.join(paths)}")

@@ -35,8 +35,7 @@ def load_study(arguments: Sequence[str]) -> Study:
 def build_study(name: str, layers: Sequence[Layer], arguments: Sequence[str]) -> Study:
     problem_class = problem_of(layers)
     method_classes = methods_of(problem_class, layers)
-    for layer in layers:
-        _check_keys(layer, problem_class, method_classes)
+    _check_keys(layers, problem_class, method_classes)
     values = merged_values(layers)
     asked = listed(values.get("methods", next(iter(problem_class.methods), None)))
     values |= {"methods": [*map(short_name, asked)], "define": definitions(layers)}
@@ -100,12 +99,14 @@ def merged_values(layers: Sequence[Layer]) -> Layer:
     return merge([part for each in joined for part in _spell_out(each, problem, methods)])
 
 
-def _check_keys(layer: Layer, problem: type[Problem], methods: Mapping[str, type[Method]]) -> None:
+def _check_keys(
+    layers: Sequence[Layer], problem: type[Problem], methods: Mapping[str, type[Method]]
+) -> None:
     classes: list[type[Settings]] = [SweepSettings, problem, *methods.values()]
     paths = [path for cls in classes for path, _ in leaves(cls)]
     paths += [path for name, cls in methods.items() for path, _ in leaves(cls, f"{name}.")]
     known = {path.partition(".")[0] for path in paths} | set(methods)
-    for key, value in layer.items():
+    for key, value in (each for layer in layers for each in layer.items()):
         if key not in known:
             raise unknown("setting", next(iter(dotted({key: value}))), ["study", *paths], SEE_HELP)
 
