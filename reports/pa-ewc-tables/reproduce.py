@@ -150,14 +150,14 @@ def figure_2(compared, prompted, picture):
     seeds = pd.DataFrame({k: v.groupby("seed").forgetting.mean() for k, v in arms.items()})
     theirs = [PUBLISHED["figure_2"][arm] for arm in arms]
 
-    figure = Figure(figsize=(5, 2.2), layout="constrained")
+    figure = Figure(figsize=(5, 2.4), layout="constrained")
     axes = figure.subplots()
     axes.errorbar(
         seeds.mean(), names, xerr=seeds.std(), fmt="o", color="#0072B2", label="ours, ± sd"
     )
     axes.plot(theirs, names, "D", color="#D55E00", fillstyle="none", label="published")
     axes.set(xlabel="forgetting (Dice points)", ylim=(3.5, -0.5))
-    axes.legend(frameon=False)
+    figure.legend(loc="outside upper right", ncols=2, frameon=False)
     figure.savefig(picture, dpi=200)
     rows = [
         [name, cell(own, "forgetting", value), cell(own, "final")]
