@@ -1,7 +1,8 @@
 """Test hosts: each has its own network, processes, name, home and /tmp, and no route out.
 
 They share /mnt/shared. The system's programs and this environment's libraries stand in for what
-each machine would have installed.
+each machine would have installed. Under another name than site-packages, they would count as the
+user's own code.
 """
 
 import os
@@ -23,9 +24,9 @@ BOOT = """
 set -e
 hostname $NAME
 mount -t tmpfs tmpfs /mnt
-mkdir /mnt/shared /mnt/libraries
+mkdir /mnt/shared /mnt/site-packages
 mount --bind $LAB/shared /mnt/shared
-mount --bind -o ro $LIBRARIES /mnt/libraries
+mount --bind -o ro $LIBRARIES /mnt/site-packages
 mount --bind $LAB/$NAME /home
 for file in passwd hosts; do mount --bind $LAB/$file /etc/$file; done
 for folder in /tmp /var/tmp /run /dev/shm; do mount -t tmpfs tmpfs $folder; done
@@ -97,7 +98,7 @@ def copy_project(target):
 def _furnish(home):
     venv.create(home / "env", symlinks=True)
     [packages] = (home / "env").glob("lib/*/site-packages")
-    (packages / "libraries.pth").write_text("/mnt/libraries\n/mnt/shared/lib\n")
+    (packages / "libraries.pth").write_text("/mnt/site-packages\n/mnt/shared/lib\n")
     script = "import sys\nfrom ray.scripts.scripts import main\nsys.exit(main())\n"
     (home / "env" / "bin" / "ray").write_text(f"#!/home/env/bin/python\n{script}")
     (home / "env" / "bin" / "ray").chmod(0o755)

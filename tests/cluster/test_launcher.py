@@ -93,7 +93,12 @@ def test_what_a_machine_cannot_see_is_reported_before_any_training(hosts):
 def test_a_job_outlives_the_laptop_and_a_machine_that_leaves_and_returns(hosts, sweep):
     laptop, journal = hosts["laptop"], hosts["head"].home.parent / "shared" / "journal"
     first = laptop.start(f"{ON_LAPTOP} {SWEEP} {SLOW_TOY}")
-    wait_until(lambda: journal.exists() and len(journal.read_text().split()) > 8)
+
+    def is_under_way():
+        assert first.poll() is None, first.stdout.read()
+        return journal.exists() and len(journal.read_text().split()) > 8
+
+    wait_until(is_under_way)
     os.killpg(first.pid, signal.SIGKILL)
     assert "Submitted the Ray job" in first.communicate()[0]
     hosts["worker2"].run("ray stop --force")
