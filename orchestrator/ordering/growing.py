@@ -51,9 +51,9 @@ class Growing(Course, ABC):
         self.id = digest([work, repr(self.budget)])[:10]
         # The clock is that of the work, whatever its budget: a larger one goes on from here.
         self._clock = f"studies/clock-{work}.json"
-        self._spent_before, reached = store.read_json(self._clock) or (0, 0)
-        self._reached = int(reached)
-        self._began, self._ended = time.monotonic() - self._spent_before, 0
+        spent, reached = store.read_json(self._clock) or (0, 0)
+        self._spent_before, self._reached = float(spent), int(reached)
+        self._began, self._ended = time.monotonic() - spent, 0
         """The units that have ended. Earlier commands `_reached` so many."""
         self.deadline = self._began + self.budget.seconds
         self._rounds = self._choose()

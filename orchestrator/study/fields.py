@@ -1,6 +1,6 @@
 """Between plain values, as YAML and the command line give them, and typed settings."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import Field, fields
 from enum import Enum
 from functools import cache
@@ -15,7 +15,8 @@ from trainables import InputError, Json, Settings
 S = TypeVar("S", bound=Settings)
 SEE_HELP = "--help lists the settings."
 # A search builds a study for each point, and these two would take most of the time.
-_types, _adapter = cache(get_type_hints), cache(TypeAdapter)
+_types: Callable[[type], dict[str, Any]] = cache(get_type_hints)
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def keys(cls: type[Settings]) -> dict[str, Field[Any]]:
