@@ -5,6 +5,7 @@ Nothing heavy is imported until the study has been checked, so `--help` and a ty
 
 from __future__ import annotations
 
+import gc
 import io
 import sys
 from collections.abc import Callable, Sequence
@@ -58,6 +59,7 @@ def _command(arguments: Sequence[str]) -> int:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(20_000)  # At Python's own pace, collecting is a fifth of loading and planning.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)  # A pipe gets each line as it is printed.
     sys.exit(main(sys.argv[1:]))
