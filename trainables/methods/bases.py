@@ -53,6 +53,8 @@ class Attaching(Loading):
 class Adapting(Attaching):
     """A method that freezes the starting model, and trains only what it attaches."""
 
+    version: ClassVar[int] = 2
+
     @abstractmethod
     def attach(self, stage: Stage, model: Any, scoring: bool) -> None:
         """Add the modules that are trained."""
@@ -68,6 +70,10 @@ class Adapting(Attaching):
         return self.adapted(stage, learner, state, scoring=True) if state else learner
 
     def adapted(self, stage: Stage, learner: Learner, state: State, scoring: bool) -> Learner:
+        # Batch normalisation learns without a gradient, whenever the loop asks for train mode.
+        for layer in learner.model.modules():
+            if getattr(layer, "track_running_stats", False):
+                layer.register_forward_pre_hook(lambda layer, _: setattr(layer, "training", False))
         self.attach(stage, learner.model.requires_grad_(False), scoring)
         learner.model.to(stage.device).load_state_dict(state, strict=False)
         return learner

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from trainables.interface import Stage, State
 from trainables.learner import Batch, Learner, learner_for, named, part, unnamed
 from trainables.methods.bases import Loading
+from trainables.methods.mixing import Mixing
 from trainables.settings import setting
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class DERPP(Loading):
+class DERPP(Loading, Mixing):
     """Replays stored items against their labels, and against the logits that they once had."""
 
     buffer: int = setting(200, "Training items that are stored.", affects=["fit"], ge=1)

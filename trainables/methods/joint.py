@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from trainables.interface import Metrics, Preparation, Problem, Split, Stage, State
 from trainables.learner import Batch, Learner, learner_for
 from trainables.methods.bases import SequentialAtFirst
+from trainables.methods.mixing import Mixing
 from trainables.settings import Kind
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Joint(SequentialAtFirst):
+class Joint(SequentialAtFirst, Mixing):
     """Trains from the starting weights on all the tasks so far, mixed."""
 
     def fit(self, stage: Stage, state: State, memory: State) -> State:
@@ -30,7 +31,8 @@ class Joint(SequentialAtFirst):
         self, problem: Problem, kind: Kind, task: str, split: Split, seed: int, tasks: Sequence[str]
     ) -> list[Preparation]:
         read = tasks if kind == "fit" else [task]
-        return [need for each in read for need in problem.needs(each, split, seed)]
+        needs = super().needs
+        return [need for each in read for need in needs(problem, kind, each, split, seed, tasks)]
 
     def restarts(self) -> bool:
         return True

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 from trainables.interface import Stage, State
 from trainables.learner import Batch, Learner, Penalty, learner_for
 from trainables.methods.bases import SequentialAtFirst
+from trainables.methods.mixing import Mixing
 from trainables.settings import setting
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ CUES = 64
 
 
 @dataclass(frozen=True, kw_only=True)
-class LwF(SequentialAtFirst):
+class LwF(SequentialAtFirst, Mixing):
     """Keeps the previous model's answers to the old tasks' questions, on the new task's images."""
 
     memory_size: ClassVar[float] = 0.01

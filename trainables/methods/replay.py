@@ -6,11 +6,12 @@ from typing import ClassVar
 from trainables.interface import Stage, State
 from trainables.learner import Learner, Penalty, learner_for
 from trainables.methods.bases import SequentialAtFirst
+from trainables.methods.mixing import Mixing
 from trainables.settings import setting
 
 
 @dataclass(frozen=True, kw_only=True)
-class Replay(SequentialAtFirst):
+class Replay(SequentialAtFirst, Mixing):
     """Adds a batch of stored items of the earlier tasks to each step."""
 
     memory_size: ClassVar[float] = 1

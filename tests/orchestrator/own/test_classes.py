@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
+import orchestrator
 from tests.orchestrator.own.conftest import SHRINK, TINY
-from tests.sweeps import TOY, graph_of, run
+from tests.sweeps import REPOSITORY, TOY, graph_of, run
 
 BOTH = "methods=sequential,mine/shrink.py:Shrink"
 NET = """
@@ -154,6 +155,37 @@ def test_their_settings_are_searched_like_ours(sweep, write):
         (extra, width) for extra in (0, 1) for width in (2, 4)
     }
     assert points[points.extra == 1].objective.nunique() == 2
+
+
+def test_a_frozen_models_batch_normalisation_learns_nothing(sweep, write):
+    normalised = NET.replace(
+        "nn.Conv2d(width, 1, 1)", "nn.BatchNorm2d(width), nn.Conv2d(width, 1, 1)"
+    )
+    model = f"model.name={write('net.py', normalised)}:Net"
+    results = orchestrator.Results(
+        sweep(*TINY, model, "methods=sequential,lora", "orders=sample:1").out
+    )
+    order = results.table("runs").order[0]
+    moved = [
+        results.model(x, order, 43).state["body.1.running_mean"].any()
+        for x in ("sequential", "lora")
+    ]
+    assert moved == [True, False]
+
+
+@pytest.mark.parametrize("method", ["joint", "replay", "derpp", "lwf"])
+@pytest.mark.parametrize(
+    ("right", "wrong", "message"),
+    [('batch["head"]]', "self.head]", "has another loss"), ('cue = "head"', "", "has no `cue`")],
+)
+def test_a_learner_that_cannot_serve_other_tasks_is_found_before_any_training(
+    sweep, write, method, right, wrong, message
+):
+    text = (REPOSITORY / "examples" / "split_digits.py").read_text().replace(right, wrong)
+    problem = f"problem={write('digits.py', text, head='')}:SplitDigits"
+    swept = sweep(problem, f"methods={method}", "orders=sample:1", "train.epochs=1", *TINY[-2:])
+    assert message in swept.said
+    assert (swept.status, [*Path("store").rglob("*.safetensors")]) == (2, [])
 
 
 def test_an_edited_model_changes_every_key(write):
