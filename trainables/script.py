@@ -97,6 +97,11 @@ class Script(_FromScript, Problem):
             return []
         if not root.exists():
             raise InputError(f"data_root={root} does not exist")
+        if Path.cwd().is_relative_to(root.resolve()):
+            raise InputError(
+                f"data_root={root} holds the working folder, so each sweep's results would count "
+                "as a change of the data. Name a folder that holds only the data."
+            )
         content = {str(each.relative_to(root)): file_digest(each) for each in _files(root)}
         if not content:
             raise InputError(f"data_root={root} holds no file")
@@ -175,6 +180,7 @@ def _problem(script: ModuleType, path: str) -> type[Script]:
         "__module__": __name__,
         "metric": getattr(script, "METRIC", "score"),
         "methods": {re.sub(r"\W", "_", Path(path).stem): method},
+        "needs_task": hasattr(script, "predict"),  # It takes one, and a guess could be wrong.
         "splits": Problem.splits if splits else ("test",),
     }
     return type("Script", (Script,), common | about)

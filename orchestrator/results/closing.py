@@ -94,7 +94,8 @@ def write_failures(out: Path, tally: Tally) -> None:
 
 
 def score_words(findings: Findings, of: str = "") -> str:
-    title = f"Test {findings.about.metric}{of} in points, over orders and seeds:"
+    unit = " in points" * (findings.digits == 1)  # Scores of at most 1 get more digits.
+    title = f"Test {findings.about.metric}{of}{unit}, over orders and seeds:"
     only_searched = all(arm.design == "search" for arm in findings.arms) and findings.about.found
     means = [] if only_searched else [title, overview(findings)]
     return "\n".join(["", *means, *found_sentences(findings)])

@@ -51,7 +51,9 @@ def plain(value: Any) -> Json:
         return {key: plain(getattr(value, each.name)) for key, each in keys(type(value)).items()}
     if isinstance(value, Mapping):
         return {key: plain(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
+    if hasattr(value, "tolist"):  # NumPy's arrays and numbers
+        return plain(value.tolist())
+    if isinstance(value, list | tuple | range):
         return [plain(each) for each in value]
     if isinstance(value, Enum):
         return plain(value.value)

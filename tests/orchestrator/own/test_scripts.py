@@ -116,9 +116,21 @@ def test_with_two_splits_its_settings_can_be_searched(sweep, write):
 
 
 def test_its_model_is_what_train_returned(sweep):
-    model = orchestrator.Results(sweep(*INLINE).out).model("heads", [2, 0, 1], 43, task="0")
+    results = orchestrator.Results(sweep(*INLINE).out)
+    model = results.model("heads", [2, 0, 1], 43, task="0")
     assert [*model.loaded] == [2, 0, 1]
     assert model.predict(2) == 2 * model.loaded[0].item()
+    with pytest.raises(InputError, match="pass task="):
+        results.model("heads", [2, 0, 1], 43)
+
+
+def test_the_working_folder_is_refused_as_its_data(sweep):
+    assert "holds the working folder" in sweep(*INLINE, "data_root=.").said
+
+
+def test_seeds_may_be_a_range_or_an_array(sweep):
+    for seeds in (range(2), np.arange(2)):
+        assert orchestrator.run(None, *INLINE, seeds=seeds, dry_run=True).plan["runs"] == 12
 
 
 @pytest.mark.parametrize(
