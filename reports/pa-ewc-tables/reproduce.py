@@ -32,13 +32,16 @@ TUNED = {
 }
 HEAD = """# PA-EWC's tables
 
-{}
+{} Made with `{}`.
 
 - Test scores are in points: the mean ± the standard deviation over seeds. The paper's are in
   brackets, for CLIPSeg on the whole data sets, with CheXlocalize as `cxr`.
 - Eq. 12 sums the drops from the peak, but the paper's Table 3 calls its figure an average. So
   "forgetting" is that sum over the four tasks that can drop, divided by four.
 - `individual`'s parameters are those of five models, and the paper's of one.
+- The paper gives sequential training's forgetting as 35.7 in Table 3 and 15.2 in Fig. 2, whose
+  measure it does not define. So compare only the ranking with Fig. 2. There `w_ewc` is the one
+  tuned with adaptive prompts.
 - All prompts but the basic ones can hint at the true mask, which also shows in Fig. 2's final Dice.
 - "Untuned" is the study's learning rate, and the paper's `w_ewc=10`.
 """
@@ -53,6 +56,8 @@ def main(out, arguments):
         return results
 
     study = yaml.safe_load((run(methods=list(TUNED), dry_run=True).out / "study.yaml").read_text())
+    if "dry_run=true" in map(str.lower, arguments):
+        sys.exit("That was the plan of the main comparison. The tuning and Fig. 2 come on top.")
     tuning, best = [], {}
     for method, (name, factors) in TUNED.items():
         values = [float(f"{each * study[method][name]:.3g}") for each in factors]
@@ -78,7 +83,9 @@ def main(out, arguments):
         "Fig. 2: forgetting by prompts": figure_2(compared, prompted, out / "prompts.png"),
         "Tuning": markdown(["method", "chosen", "validation Dice of each value"], tuning),
     }
-    head = HEAD.format(study["description"])
+    head = HEAD.format(
+        study["description"], " ".join(x for x in arguments if "data_root=" not in x)
+    )
     text = "".join(f"\n## {title}\n\n{table}\n" for title, table in sections.items())
     (out / "tables.md").write_text(head + text, encoding="utf-8")
     print(f"Tables   {out / 'tables.md'}; the comparison's report is in {compared.out}")
@@ -102,7 +109,9 @@ def table_3(results):
             ]
         )
     scores = ["method", "final Dice", "forgetting", "eq. 12's sum"]
-    return markdown([*scores, "time of a run", "processor time", "parameters", "trained"], rows)
+    return markdown(
+        [*scores, "time of a run", "processor time", "parameters", "most trained in a task"], rows
+    )
 
 
 def table_4(results):
