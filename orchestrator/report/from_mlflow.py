@@ -38,7 +38,11 @@ def _fetch(client: Any, experiment: str, sweep: str | None, folder: Path) -> Abo
     if not sweeps:
         raise InputError(f"the experiment '{experiment}' holds no sweep")
     if sweep is None and len(sweeps) > 1:
-        choices = (f"  sweep={k}  {run.data.tags.get('command', '')}" for k, run in sweeps.items())
+        choices = (
+            f"  sweep={k}  {run.data.tags.get('command', '')}"
+            + "  (all the search's points)" * ("val/best_objective" in run.data.metrics)
+            for k, run in sweeps.items()
+        )
         raise InputError("\n".join([f"'{experiment}' holds several sweeps. Add one of:", *choices]))
     if (sweep := sweep or next(iter(sweeps))) not in sweeps:
         raise unknown("sweep", sweep, sweeps)

@@ -10,6 +10,7 @@ import optuna
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from orchestrator.report.about import About, write_about
 from orchestrator.report.formats import write_csv
 from orchestrator.report.style import paper_style, save
 from orchestrator.results.folder import CHOSEN, replacing
@@ -19,6 +20,7 @@ from orchestrator.search.rounds import Search
 from orchestrator.search.sensitivity import importance_figure, sensitivity_figure, sensitivity_table
 from orchestrator.statistics import split_into_arms, summarise
 from orchestrator.study.fields import dotted, plain
+from orchestrator.study.naming import listed, short_name
 from orchestrator.wording import count
 
 TEMPLATES = Environment(
@@ -38,6 +40,15 @@ def write_search(out: Path, search: Search, notes: Sequence[str]) -> str:
     if chosen is None:
         return f"Every point failed, so none is chosen.\nPoints   {out / 'points.csv'}"
     _write_tables(out, search)
+    about = About(
+        title=study.name,
+        metric=study.problem.metric,
+        disclaimer=study.problem.disclaimer,
+        sweep=search.id,
+        commands=[study.command],
+        notes=notes,
+    )
+    write_about(out / "scores.csv", about)
 
     centre = {"one_at_a_time": search.points.defaults, "grid": chosen.values}.get(space.mode)
     table = sensitivity_table(search.done, space, search.points.defaults, centre)
@@ -47,15 +58,17 @@ def write_search(out: Path, search: Search, notes: Sequence[str]) -> str:
         figures = {}
         if len(table):
             figures["sensitivity"] = sensitivity_figure(
-                table, search.points.defaults, study.problem.metric, joined=centre is not None
+                table, search.points.defaults, study.problem.metric, space
             )
         if importances:
             figures["importances"] = importance_figure(importances)
             shares = pd.DataFrame(importances.items(), columns=["setting", "importance"])
             write_csv(out / "importances.csv", shares)
-        pngs = {
-            k: save(v, out / k, study.problem.disclaimer).read_bytes() for k, v in figures.items()
-        }
+        failed = (points.state == "failed").sum()
+        stamp = study.problem.disclaimer + f" Left out: {count(failed, 'failed point')}." * bool(
+            failed
+        )
+        pngs = {k: save(v, out / k, stamp.strip()).read_bytes() for k, v in figures.items()}
 
     states = ", ".join(f"{n} {state}" for state, n in points.state.value_counts().items())
     verdict = (
@@ -77,7 +90,9 @@ def write_search(out: Path, search: Search, notes: Sequence[str]) -> str:
         file.write_text(page, encoding="utf-8")
     lines = [verdict]
     if importances:
-        lines.append("Importances: " + ", ".join(f"{k} {v:.0%}" for k, v in importances.items()))
+        shown = ", ".join(f"{k} {v:.0%}" for k, v in importances.items())
+        complete = count((points.state == "complete").sum(), "complete point")
+        lines.append(f"Importances, roughly, from {complete}: {shown}")
     return "\n".join(
         [
             *lines,
@@ -94,6 +109,15 @@ def best_command(search: Search) -> str:
     kept = [each for each in arguments if each.split("=")[0].split(".")[0] not in ("space", "out")]
     if not any(each.startswith("space=") for each in arguments):
         kept.append("space=null")  # It may stand in the study's file.
+    # Only the space's own `study:` may have named the judged method.
+    lists = [listed(each["methods"]) for each in search.points.study.layers if "methods" in each]
+    before = map(short_name, lists[-2] if len(lists) > 1 else [])
+    if (
+        lists
+        and search.points.method not in before
+        and not any(x.startswith("methods=") for x in kept)
+    ):
+        kept.append(f"methods={','.join(lists[-1])}")
     best = [
         f"{search.points.spelled(path)}={value if isinstance(value, str) else json.dumps(value)}"
         for path, value in search.chosen.values.items()
@@ -139,4 +163,6 @@ def _importances(search: Search) -> dict[str, float]:
     objectives = {each.objective for each in search.done if each.state == "complete"}
     if search.space.mode != "tpe" or len(objectives) < 2:
         return {}
-    return optuna.importance.get_param_importances(search.optuna)
+    # Its default, the best tenth, is one or two points, and often puts an idle setting first.
+    better_half = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.5)
+    return optuna.importance.get_param_importances(search.optuna, evaluator=better_half)

@@ -12,6 +12,7 @@ from orchestrator.search.points import Values
 from orchestrator.study.space import Space
 
 COLUMNS = ["setting", "value", "default", "line", "score", "mean", "low", "high", "seeds", "point"]
+OTHERS = {"grid": "; other settings at the chosen point", "tpe": "; other settings vary too"}
 LEAST_SPAN = 2.0
 """In points. A flat curve is not magnified until its noise looks like an effect."""
 
@@ -36,14 +37,14 @@ def sensitivity_table(
         for spread in [_over_seeds(runs, score, space)]
     ]
     # As objects, the values of a setting that is an integer stay integers beside the others.
-    return pd.DataFrame(rows, columns=COLUMNS, dtype=object).astype(
-        {"default": bool, "mean": float, "low": float, "high": float}
-    )
+    table = pd.DataFrame(rows, columns=COLUMNS, dtype=object).assign(over=space.over)
+    return table.astype({"default": bool, "mean": float, "low": float, "high": float})
 
 
-def sensitivity_figure(table: pd.DataFrame, defaults: Values, metric: str, joined: bool) -> Figure:
+def sensitivity_figure(table: pd.DataFrame, defaults: Values, metric: str, space: Space) -> Figure:
     """A column for each setting and a row for each score."""
     scores, lines = list(table.score.unique()), list(table.line.unique())
+    joined, worst = space.mode != "tpe", "worst order" * (space.over == "worst")
     figure = Figure(figsize=(PAGE if len(defaults) > 1 else COLUMN, 0.5 + 1.5 * len(scores)))
     grid = figure.subplots(len(scores), len(defaults), sharex="col", sharey="row", squeeze=False)
     for column, (path, default) in enumerate(defaults.items()):
@@ -54,15 +55,20 @@ def sensitivity_figure(table: pd.DataFrame, defaults: Values, metric: str, joine
             axes.axvline(place[default], color="0.45", linestyle=":", label="default")
             for number, line in enumerate(lines):
                 own = rows[(rows.score == score) & (rows.line == line)]
-                _draw(axes, own.assign(x=[place[each] for each in own.value]), number, line, joined)
+                placed = own.assign(x=[place[each] for each in own.value])
+                _draw(axes, placed, number, line or worst or "mean", joined)
     for axes, score in zip(grid[:, 0], scores, strict=True):
         name = f"final {metric}" if score == "final" else score.replace("_", " ")
         low, high = axes.get_ylim()
         margin = max(0.0, LEAST_SPAN - (high - low)) / 2
-        axes.set(ylabel=f"{name}\n(validation)", ylim=(low - margin, high + margin))
+        axes.set(
+            ylabel=f"{name}\n(validation{worst and ', '}{worst})",
+            ylim=(low - margin, high + margin),
+        )
     handles, labels = grid[0, 0].get_legend_handles_labels()
     spread = f"{'band' if joined else 'bar'}: least to greatest of {table.seeds.max()} seeds"
     title = spread if table.seeds.max() > 1 else "one seed, so the noise is not shown"
+    title += OTHERS.get(space.mode, "") * (len(defaults) > 1)
     figure.legend(handles, labels, loc="outside lower center", ncols=len(labels), title=title)
     return figure
 
@@ -92,16 +98,17 @@ def _axis(axes: Axes, values: Sequence[object], joined: bool) -> dict[object, fl
     if min(numbers) > 0 and max(numbers) >= 10 * min(numbers):
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter("{x:g}")
+    elif min(numbers) == 0 and max(numbers) >= 100 * (least := min({*numbers} - {0}, default=1)):
+        axes.set_xscale("symlog", linthresh=least)
     if joined and len(ticks := sorted(set(numbers))) <= 7:
         axes.set_xticks(ticks, [f"{each:g}" for each in ticks])
     axes.minorticks_off()
     return {each: each for each in numbers}
 
 
-def _draw(axes: Axes, rows: pd.DataFrame, number: int, line: str, joined: bool) -> None:
+def _draw(axes: Axes, rows: pd.DataFrame, number: int, label: str, joined: bool) -> None:
     rows, colour = rows.sort_values("x"), COLOURS[number % len(COLOURS)]
-    marker, label = MARKERS[number % len(MARKERS)], line or "mean"
-    style = "-" if joined else ""
+    marker, style = MARKERS[number % len(MARKERS)], "-" if joined else ""
     axes.plot(rows.x, rows["mean"], linestyle=style, color=colour, marker=marker, label=label)
     if joined:
         axes.fill_between(rows.x, rows.low, rows.high, color=colour, alpha=0.2, linewidth=0)

@@ -6,6 +6,7 @@ import pytest
 from mlflow import MlflowClient
 
 from orchestrator.execution import executors
+from orchestrator.report.__main__ import main as report_command
 from orchestrator.results.scores import run_scores
 from orchestrator.search.judging import over_orders
 from orchestrator.search.points import Points
@@ -85,7 +86,7 @@ def test_the_mean_and_the_worst_order():
     assert over_orders(runs, "forgetting", Space(over="worst")) == 5
 
 
-def test_one_at_a_time(sweep, tmp_path, page):
+def test_one_at_a_time(sweep, tmp_path, page, capsys):
     space = ["space.settings.ideal=0,3,5", "space.settings.care=0.5,1", "seeds=1,2"]
     swept = sweep(TOY, *space, "mlflow.enabled=true")
     assert swept.status == 0, swept.said
@@ -116,6 +117,11 @@ def test_one_at_a_time(sweep, tmp_path, page):
     assert sorted(float(each.data.params["ideal"]) for each in points) == [0, 0, 3, 5]
     assert not [key for each in points for key in each.data.metrics if not key.startswith("val/")]
 
+    again = report_command([f"scores={swept.out / 'scores.csv'}"])
+    said = capsys.readouterr().out
+    assert (again, "Incomplete" in said) == (0, False)
+    assert "Left out, with no test score: 3 settings" in said
+
     page.goto((swept.out / "report.html").as_uri())
     assert page.evaluate("document.images[0].naturalWidth") > 0
     page.get_by_role("link", name="its report").click()
@@ -134,6 +140,27 @@ def test_a_grid_with_lines_and_a_failing_point(sweep, tmp_path):
     assert "careful.ideal=2.0 careful.care=1.0" in swept.said
     assert set(swept.table("sensitivity").line) == set(swept.table("runs").line) == {"A-B", "B-C"}
     assert (swept.out / "chosen" / "B-C" / "report.html").exists()
+
+
+def test_the_command_to_paste_runs_a_method_that_only_the_space_named(sweep, tmp_path):
+    (tmp_path / "plain.yaml").write_text(f"extends: {TOY.partition('=')[2]}\nmethods: [plain]")
+    (tmp_path / "mine.yaml").write_text("settings: {ideal: [3]}\nstudy: {methods: [careful]}")
+    swept = sweep("study=plain.yaml", "space=mine.yaml", "space.over=worst")
+    assert "study=plain.yaml methods=careful careful.ideal=3.0" in swept.said
+    assert {*swept.table("sensitivity").over} == {"worst"}
+
+
+def test_a_setting_that_does_nothing_is_the_less_important(sweep, tmp_path):
+    (tmp_path / "script.py").write_text(
+        "TASKS = ['a', 'b', 'c']\n"
+        "def train(state, task, w=5.0, idle=1.0): return 50 - (w - 3) ** 2\n"
+        "def score(state, task, split): return state"
+    )
+    ranges = [f"space.settings.{each}={{low: 0, high: 10}}" for each in ("w", "idle")]
+    swept = sweep(
+        "problem=script.py", "space.mode=tpe", *ranges, "executor=inline", "mlflow.enabled=false"
+    )
+    assert swept.table("importances").set_index("setting").importance["idle"] < 0.3
 
 
 @pytest.mark.slow
