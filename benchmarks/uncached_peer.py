@@ -10,16 +10,16 @@ from pathlib import Path
 
 import torch
 from PIL.Image import Resampling
-from torch.nn import functional as F
 
 from benchmarks.timing import print_runs, stage_of
 from orchestrator.study import load_study
 from trainables import make_deterministic, seed_everything
 from trainables.vqa import learner  # noqa: F401 (loaded before a run is timed)
 from trainables.vqa.encoders import image_encoder, referee
-from trainables.vqa.features import pair_text
+from trainables.vqa.features import _standardise, pair_text
 from trainables.vqa.inputs import Inputs
 from trainables.vqa.language import Tokens, load_language, masked_mean
+from trainables.vqa.network import Network
 
 
 def encode_in_the_loop(stage, tasks):
@@ -45,17 +45,18 @@ def encode_in_the_loop(stage, tasks):
 
     def read(texts):
         vectors, mask = language.encode([f"{instruction} {each}" for each in texts])
-        return Tokens(F.layer_norm(vectors, vectors.shape[-1:]) * mask[..., None], mask)
+        return Tokens(_standardise(vectors) * mask[..., None], mask)
 
     def images(self, questions):
         names = [*dict.fromkeys(each.image for each in questions)]
         tokens = see([*map(decoded.get, names)])
-        return F.layer_norm(tokens, tokens.shape[-1:])[[names.index(x.image) for x in questions]]
+        return _standardise(tokens)[[names.index(x.image) for x in questions]]
 
     def pairs(self, questions):
         texts = [pair_text(each.text, each.answers[0]) for each in questions]
         return masked_mean(*read(texts)), judge(texts)
 
+    Network._recalled = lambda self, name, inputs, keep: keep(self._fuse_all(inputs))
     Inputs.images, Inputs.pairs = images, pairs
     Inputs.texts = lambda self, questions: read([each.text for each in questions])
     return language

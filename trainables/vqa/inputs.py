@@ -20,6 +20,11 @@ class Inputs:
         self._stage, self._split = stage, split
         self._tables: dict[str, Table] = {}
 
+    def identity(self) -> tuple[object, ...]:
+        """Equal only for equal features, since a preparation's folder is named by its content."""
+        asked = ((each.dataset, each.image, each.text) for each in self.questions)
+        return self._split, *self._stage.prepared.values(), *asked
+
     def widths(self) -> tuple[int, int]:
         """Of an image token and of a text token."""
         first = self.questions[0]

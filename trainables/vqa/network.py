@@ -1,8 +1,9 @@
 """From a question to its key and its answer: the trained fusion, the memory, the frozen decoder."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -20,6 +21,8 @@ from trainables.vqa.scoring import Answer
 
 T = TypeVar("T")
 _BATCH = 32
+_fused: dict[bytes, dict[object, Any]] = {}
+"""What the latest weights made of each input."""
 
 
 class Network:
@@ -45,7 +48,7 @@ class Network:
 
     def keys(self, inputs: Inputs) -> Tensor:
         """Eq. 10 and 13: a unit vector for each question."""
-        return _keys(self._fuse_all(inputs))
+        return self._recalled("keys", inputs, _keys)
 
     def remember(self, memory: Memory, inputs: Inputs) -> Memory:
         return memory.add(inputs.task, inputs.questions, self.keys(inputs))
@@ -53,7 +56,7 @@ class Network:
     @torch.no_grad()
     def answer(self, inputs: Inputs, memory: Memory, k: int) -> list[Answer]:
         """§3.4.2. The only answers that it reads are those in the memory."""
-        fused = list(self._fuse_all(inputs))
+        fused: list[Tokens] = self._recalled("tokens", inputs, list)
         neighbours = memory.search(_keys(fused), k, self.stage.device)
         prompts = [
             prompt(question.text, [each.entry.answer for each in found])
@@ -69,6 +72,20 @@ class Network:
         batches = _batches(range(len(prompts)), settings.answer_batch)
         answers = chain.from_iterable(workers.spread(generate, batches))
         return [Answer(*each) for each in zip(answers, neighbours, strict=True)]
+
+    def _recalled(self, name: str, inputs: Inputs, keep: Callable[[Iterable[Tokens]], T]) -> T:
+        """Frozen, a first task's weights serve every state after it. A GPU's memory is dearer."""
+        if self.stage.device != "cpu":
+            return keep(self._fuse_all(inputs))
+        weights = hashlib.sha256()
+        for each in self.fusion.state_dict().values():
+            weights.update(each.numpy())
+        if weights.digest() not in _fused:
+            _fused.clear()
+        known = _fused.setdefault(weights.digest(), {})
+        if (key := (name, self.problem.precision, inputs.identity())) not in known:
+            known[key] = keep(self._fuse_all(inputs))
+        return known[key]
 
     @torch.no_grad()
     def _fuse_all(self, inputs: Inputs) -> Iterator[Tokens]:

@@ -45,6 +45,19 @@ def test_equivalent_prefixes_give_the_same_bits(nodes, generated, first):
     assert save(forward) == save(nodes.fit(generated, ECSA(), COLOUR, GROUND, PLACE))
 
 
+def test_fused_features_are_recalled_only_for_the_same_weights_and_inputs(nodes, generated, first):
+    def keys(state, task):
+        inputs = Inputs(stage := nodes.stage(generated, ECSA(), task), task, "train")
+        return Network(stage, state, inputs).keys(inputs)
+
+    fresh = keys(first, PLACE)
+    assert not keys(first, COLOUR).equal(fresh)
+    assert keys(nodes.fit(generated, ECSA(), GROUND, state=first), PLACE) is fresh
+    assert not keys({}, PLACE).equal(fresh)
+    assert (again := keys(first, PLACE)) is not fresh
+    assert again.equal(fresh)
+
+
 def test_120_orders_are_5_trainings_and_80_states():
     prefixes = {order[:size] for order in permutations("abcde") for size in range(1, 6)}
     states = {ECSA().equivalent(each) for each in prefixes}
