@@ -8,6 +8,7 @@ from scipy import stats
 
 from benchmarks.synthetic import Tree
 from orchestrator.statistics import estimate_mean
+from orchestrator.statistics.intervals import estimate_contrast
 
 TREE = Tree(5)
 SHAPES = {"early": (16, 8, 4, 2, 1), "even": (1, 1, 1, 1, 1), "late": (1, 2, 4, 8, 16)}
@@ -25,17 +26,21 @@ def simulate(
     effects = np.sqrt(order_variance) * TREE.order_effects(random)
     noise = TREE.noise(random, seeds * sweeps, SHAPES[shape])
     noise += random.normal(0, np.sqrt(seed_variance), seeds * sweeps)
-    tables = [
-        each[random.permutation(population)[:orders]]
-        for each in np.split(effects[:, None] + noise, sweeps, axis=1)
-    ]
-    low, high = np.transpose([estimate_mean(each, population).interval() for each in tables])
+    tables, intervals = [], []
+    for each in np.split(effects[:, None] + noise, sweeps, axis=1):
+        drawn = random.permutation(population)[:orders]
+        branches = np.unique(TREE.stages[0][drawn], return_inverse=True)[1]
+        tables.append(each[drawn])
+        intervals.append(estimate_mean(each[drawn], population, branches).interval())
+    low, high = np.transpose(intervals)
     error, margin = np.abs(low + high) / 2, (high - low) / 2
+    floorless = [estimate_contrast([(1, x)], orders / population).interval() for x in tables]
     naive = stats.t.ppf(0.975, orders - 1) * stats.sem(np.mean(tables, axis=2), axis=1)
     return {
         "coverage": np.mean(error <= margin),
         # The factor by which the intervals could shrink and still cover 95% of the time.
         "excess_width": 1 / np.quantile(error / margin, 0.95),
+        "cost_of_floor": margin.mean() / np.ptp(floorless, axis=1).mean() * 2,
         "coverage_of_t_over_orders": np.mean(error <= naive),
     }
 

@@ -12,13 +12,14 @@ from orchestrator.statistics.intervals import ALPHA, share_of_alpha
 from orchestrator.statistics.precision import MOST_SEEDS, Sizes
 
 POPULATION, TASKS = TREE.orders.shape
+NAMES = pd.Index(">".join(map(str, order)) for order in TREE.orders)
 
 
 def stop(table, width, corrected):
     """The look at which the rule ends. Without `corrected`, each uses the plain 95% interval."""
     orders, seeds, look = FIRST_ORDERS, FIRST_SEEDS, 1
     while True:
-        grid = Grid(pd.DataFrame(table[:orders, :seeds]), POPULATION, True, look * corrected)
+        grid = Grid(table.iloc[:orders, :seeds], POPULATION, True, look * corrected)
         low, high = grid.estimate().interval()
         alpha = ALPHA * share_of_alpha((look + 1) * corrected)
         size = Sizes([grid], alpha, TASKS, POPULATION, POPULATION).towards(width)
@@ -39,7 +40,8 @@ def simulate(order_variance, seed_variance, width, sweeps, corrected=True):
         np.ix_(random.permutation(POPULATION), random.integers(len(seeds), size=MOST_SEEDS))
         for _ in range(sweeps)
     )
-    return pd.DataFrame(stop(pool[each], asked, corrected) for each in draws).mean()
+    tables = (pd.DataFrame(pool[each], NAMES[each[0].ravel()]) for each in draws)
+    return pd.DataFrame(stop(each, asked, corrected) for each in tables).mean()
 
 
 if __name__ == "__main__":

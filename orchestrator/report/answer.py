@@ -83,8 +83,8 @@ def _verdict(findings: Findings, score: str) -> Iterator[str]:
             yield "With two seeds the test can miss even a large lead."
         elif row.low < row.high:
             yield "That does not show that they are equal."
-    if score == "final" and not own.told_apart.all():
-        yield from _cost_of_correction(row)
+    if score == "final":
+        yield from _cost_of_correction(own[~own.told_apart])
     if rivals := [each for each in _arms(untested) if each not in {leader, *own.worse}]:
         yield f"{leader} shares too few runs with {_listing(rivals)} for a test."
     if row.low == row.high == 0:
@@ -103,14 +103,17 @@ def _verdict(findings: Findings, score: str) -> Iterator[str]:
         yield from _reversal(row)
 
 
-def _cost_of_correction(row: pd.Series) -> Iterator[str]:
-    now, doubled = (widening(row.corrected_for, n) for n in (row.seeds, 2 * row.seeds))
-    if now > SEVERE_WIDENING:
-        yield (
-            f"With {row.seeds} seeds, correcting for so many methods makes the intervals of their "
-            f"differences up to {now:.0f} times as wide, and with {2 * row.seeds} only "
-            f"{doubled:.1f} times: add seeds, or compare fewer methods."
-        )
+def _cost_of_correction(level: pd.DataFrame) -> Iterator[str]:
+    """Said only if a lead would stand without it."""
+    for _, row in level.iterrows():
+        now, doubled = (widening(row.corrected_for, n) for n in (row.seeds, 2 * row.seeds))
+        if now > SEVERE_WIDENING and row.difference > (row.difference - row.low) / now:
+            yield (
+                f"With {row.seeds} seeds, correcting for so many methods makes the intervals of "
+                f"their differences up to {now:.0f} times as wide, and with {2 * row.seeds} only "
+                f"{doubled:.1f} times: add seeds."
+            )
+            return
 
 
 def _arms(pairs: pd.DataFrame) -> list[str]:

@@ -32,8 +32,16 @@ class Grid:
     def values(self) -> np.ndarray:
         return self.table.to_numpy(float)
 
+    @cached_property
+    def branches(self) -> np.ndarray:
+        """A number for each order's task, at the first position where the orders differ."""
+        by_position = zip(*(str(order).split(">") for order in self.table.index), strict=False)
+        parting = next((tasks for tasks in by_position if len({*tasks}) > 1), ())
+        return np.unique(parting, return_inverse=True)[1]
+
     def estimate(self) -> Estimate:
-        return replace(estimate_mean(self.values, self.population), looks=self.looks)
+        found = estimate_mean(self.values, self.population, self.branches)
+        return replace(found, looks=self.looks)
 
 
 @dataclass(frozen=True, eq=False)

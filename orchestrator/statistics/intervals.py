@@ -89,17 +89,30 @@ def widening(family: int, seeds: int) -> float:
     return stdtrit(seeds - 1, ALPHA / 2 / family) / stdtrit(seeds - 1, ALPHA / 2)
 
 
-def estimate_mean(values: np.ndarray, population: int) -> Estimate:
-    """The mean over `population` orders, of which the rows are all or a random sample."""
+def estimate_mean(
+    values: np.ndarray, population: int, branches: np.ndarray | None = None
+) -> Estimate:
+    """The mean over `population` orders, of which the rows are all or a random sample.
+
+    `branches` numbers the rows from 0, alike where they share a stage that not all rows share.
+    """
     found = estimate_contrast([(1, values)], len(values) / population if len(values) else 1)
     if not found.parts or len(values) < 2:
         return found
-    # A few seeds can agree by luck. The runs' own noise, read from many more values, is a floor.
+    # A few seeds can agree by luck. The branches' own noise, read from more values, is a floor.
     (variance, freedom), *others = found.parts
-    noise = variance_components(values.round(10))["rest"] / values.size
-    t_noise, t_seeds = stdtrit([(len(values) - 1) * freedom, freedom], ALPHA / 2)
-    of_seeds = Part(max(variance, noise * (t_noise / t_seeds) ** 2), freedom)
+    noise = _noise_of_mean(values, np.arange(len(values)) if branches is None else branches)
+    t_noise, t_seeds = stdtrit([noise.freedom, freedom], ALPHA / 2)
+    of_seeds = Part(max(variance, noise.variance * (t_noise / t_seeds) ** 2), freedom)
     return Estimate(found.mean, (of_seeds, *others))
+
+
+def _noise_of_mean(values: np.ndarray, branches: np.ndarray) -> Part:
+    """From the residuals, added up within each branch, since branches share no noise."""
+    sums = np.array([np.bincount(branches, each) for each in residuals(values.round(10)).T])
+    (seeds, count), orders = sums.shape, len(values)
+    freedom = (count - 1) * (seeds - 1)
+    return Part((sums**2).sum() * count / freedom / orders**2 / seeds, freedom)
 
 
 def estimate_contrast(groups: list[tuple[float, np.ndarray]], share_run: float) -> Estimate:

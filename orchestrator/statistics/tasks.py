@@ -42,7 +42,9 @@ def forgetting_curves(arm: Arm) -> pd.DataFrame:
     rows = [
         (position + 1, step, estimate.mean, *estimate.interval())
         for position, step in product(range(count), range(count + 1))
-        for estimate in [estimate_mean(matrices[..., step, position], grid.population)]
+        for estimate in [
+            estimate_mean(matrices[..., step, position], grid.population, grid.branches)
+        ]
     ]
     return pd.DataFrame(rows, columns=["position", "step", "mean", "low", "high"])
 

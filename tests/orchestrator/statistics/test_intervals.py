@@ -1,11 +1,12 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
 from benchmarks.coverage import simulate
-from orchestrator.statistics import estimate_mean
+from orchestrator.statistics import Grid, estimate_mean
 from orchestrator.statistics.intervals import variance_components
 
 VALUES = np.array([[1.0, 3.0], [4.0, 8.0], [10.0, 10.0]])
@@ -20,10 +21,16 @@ def test_with_all_orders_it_is_the_t_test_of_the_seeds_means():
 
 def test_seeds_that_agree_by_luck_leave_the_noise_of_the_runs():
     values = np.array([[1.0, 3.0, 2.0], [6.0, 4.0, 5.0]])  # Every seed's mean is 3.5.
-    margin = 4.30265 * math.sqrt(
-        4 / 2 / 6
-    )  # Residuals of 1, 1, 0, twice, with 2 degrees of freedom
+    margin = 4.30265 * math.sqrt(4 / 2 / 6)  # Residuals 1, 1, 0, twice; 2 degrees of freedom
     assert estimate_mean(values, 2).interval() == pytest.approx((3.5 - margin, 3.5 + margin), 1e-4)
+
+
+@pytest.mark.parametrize("start", ["", "first>"])
+def test_orders_that_repeat_their_branchs_noise_do_not_lower_that_floor(start):
+    values = np.array([[1.0, 3.0, 2.0], [6.0, 4.0, 5.0]])
+    orders = [start + each for each in ("a>b>c", "b>a>c", "a>c>b", "b>c>a")]
+    twice = Grid(pd.DataFrame(np.tile(values, (2, 1)), orders), 4, True)
+    assert twice.estimate().interval() == pytest.approx(estimate_mean(values, 2).interval())
 
 
 def test_variance_components_worked_by_hand():
@@ -61,7 +68,9 @@ def test_rounding_error_is_no_difference():
 def test_intervals_cover_and_are_not_needlessly_wide(orders, seeds, order, seed):
     found = simulate(orders, seeds, order, seed, "early", sweeps=1000)
     assert found["coverage"] >= 0.92
-    assert found["excess_width"] < 1.4
+    # The floor widens only the narrowest intervals, which decide how far all could shrink.
+    assert found["excess_width"] < (1.4 if seed else 1.6)
+    assert found["cost_of_floor"] < 1.1
 
 
 def test_the_simulation_catches_intervals_that_ignore_the_tree():
