@@ -48,7 +48,8 @@ def test_bad_input_stops_the_sweep_before_any_training(sweep, tmp_path):
 @pytest.mark.slow
 def test_a_stage_that_fails_in_a_trainer_of_two_ends_it_and_no_more(tmp_path):
     trouble = ["trouble=raise", "trouble_at=a>b", f"journal={tmp_path / 'journal'}"]
-    swept = run(tmp_path, TOY, "count=2", "methods=plain", "resources.workers=2", *trouble)
+    two = ["executor=train", "resources.workers=2"]
+    swept = run(tmp_path, TOY, "count=2", "methods=plain", *two, *trouble)
     assert (swept.status, swept.said.count("the toy broke")) == (1, 1), swept.said
     assert list(swept.table("runs").final.isna()) == [True, False]
 
