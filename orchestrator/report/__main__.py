@@ -103,13 +103,13 @@ def _find(scores: pd.DataFrame, about: About, asked: Mapping[str, str]) -> Findi
             f"These columns were not used: {', '.join(ignored)}. If one is a swept setting, its "
             "values are pooled here: name it in settings=."
         )
-    # A search gives test scores to its chosen point alone, and the others are not missing.
-    arms = scores.groupby(["method", *settings], dropna=False, observed=True).ngroup()
-    if settings and not (scored := arms.isin(arms[scores.split == split])).all():
-        notes.append(
-            f"Left out, with no {split} score: {count(arms[~scored].nunique(), 'setting')}."
-        )
-        scores = scores[scored]
+    if settings:
+        # A search gives test scores to its chosen point alone, and the others are not missing.
+        arms = scores.groupby(["method", *settings], dropna=False, observed=True).ngroup()
+        scored = arms.isin(arms[scores.split == split])
+        if left_out := arms[~scored].nunique():
+            notes.append(f"Left out, with no {split} score: {count(left_out, 'setting')}.")
+            scores = scores[scored]
     if "order_source" not in scores:
         scores = scores.assign(order_source=pd.Series("", scores.index, "category"))
     about = replace(about, metric=metric, split=split, settings=settings, notes=notes)

@@ -19,21 +19,29 @@ from orchestrator.results.predictions import gallery, write_predictions
 from orchestrator.results.published import beside_published
 from orchestrator.results.tables import make_tables
 from orchestrator.store import Store
+from orchestrator.study import Study
 from orchestrator.study.orders import named_orders
 from orchestrator.wording import count, duration, size
+
+
+def about_study(sweep: str, study: Study, notes: Sequence[str]) -> About:
+    """What a sweep and a search both know."""
+    return About(
+        title=study.name,
+        metric=study.problem.metric,
+        disclaimer=study.problem.disclaimer,
+        sweep=sweep,
+        commands=[study.command],
+        notes=notes,
+    )
 
 
 def about_sweep(sweep: str, plan: Plan, costs: Costs, notes: Sequence[str]) -> About:
     """What is known before it runs."""
     study, saved = plan.graph.study, costs.trainings_unshared - costs.trainings
-    return About(
-        title=study.name,
-        metric=study.problem.metric,
+    return replace(
+        about_study(sweep, study, notes),
         description=study.settings.description,
-        disclaimer=study.problem.disclaimer,
-        sweep=sweep,
-        commands=[study.command],
-        notes=notes,
         order_sets=named_orders(study.settings, study.tasks),
         planned_runs=len(plan.graph.runs),
         compute={

@@ -10,9 +10,10 @@ import optuna
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from orchestrator.report.about import About, write_about
+from orchestrator.report.about import write_about
 from orchestrator.report.formats import write_csv
 from orchestrator.report.style import paper_style, save
+from orchestrator.results.closing import about_study
 from orchestrator.results.folder import CHOSEN, replacing
 from orchestrator.results.tables import run_table, score_table
 from orchestrator.search.points import Values
@@ -40,15 +41,7 @@ def write_search(out: Path, search: Search, notes: Sequence[str]) -> str:
     if chosen is None:
         return f"Every point failed, so none is chosen.\nPoints   {out / 'points.csv'}"
     _write_tables(out, search)
-    about = About(
-        title=study.name,
-        metric=study.problem.metric,
-        disclaimer=study.problem.disclaimer,
-        sweep=search.id,
-        commands=[study.command],
-        notes=notes,
-    )
-    write_about(out / "scores.csv", about)
+    write_about(out / "scores.csv", about_study(search.id, study, notes))
 
     centre = {"one_at_a_time": search.points.defaults, "grid": chosen.values}.get(space.mode)
     table = sensitivity_table(search.done, space, search.points.defaults, centre)
@@ -64,10 +57,9 @@ def write_search(out: Path, search: Search, notes: Sequence[str]) -> str:
             figures["importances"] = importance_figure(importances)
             shares = pd.DataFrame(importances.items(), columns=["setting", "importance"])
             write_csv(out / "importances.csv", shares)
-        failed = (points.state == "failed").sum()
-        stamp = study.problem.disclaimer + f" Left out: {count(failed, 'failed point')}." * bool(
-            failed
-        )
+        stamp = study.problem.disclaimer
+        if failed := (points.state == "failed").sum():
+            stamp += f" Left out: {count(failed, 'failed point')}."
         pngs = {k: save(v, out / k, stamp.strip()).read_bytes() for k, v in figures.items()}
 
     states = ", ".join(f"{n} {state}" for state, n in points.state.value_counts().items())
@@ -75,6 +67,7 @@ def write_search(out: Path, search: Search, notes: Sequence[str]) -> str:
         f"Of {count(len(points), 'point')} ({states}), {chosen} has the best "
         f"{judged} for {search.points.method}: {chosen.objective:.2f}."
     )
+    command = best_command(search)
     page = TEMPLATES.get_template("search.html").render(
         study=study,
         space=space,
@@ -84,7 +77,7 @@ def write_search(out: Path, search: Search, notes: Sequence[str]) -> str:
         figures={name: base64.b64encode(png).decode() for name, png in pngs.items()},
         points=points,
         reports={line: f"{CHOSEN}/{line}/".replace("//", "/") for line in search.chosen_plans},
-        best_command=best_command(search),
+        best_command=command,
     )
     with replacing(out / "report.html") as file:
         file.write_text(page, encoding="utf-8")
@@ -96,7 +89,7 @@ def write_search(out: Path, search: Search, notes: Sequence[str]) -> str:
     return "\n".join(
         [
             *lines,
-            f"The study without the space, with these settings:\n  {best_command(search)}",
+            f"The study without the space, with these settings:\n  {command}",
             f"Search   {out / 'report.html'}, sensitivity.pdf, points.csv",
             f"Optuna   optuna-dashboard {shlex.quote('sqlite:///' + str(out / 'optuna.db'))}",
         ]

@@ -39,7 +39,6 @@ class Mixing(Sequential):
 
 
 def _try_mixing(tasks: Sequence[str], stage: Stage, folder: Path) -> None:
-
     learners = []
     for task in tasks:
         seed_everything(stage.seed, "same weights")
