@@ -9,7 +9,6 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
@@ -154,37 +153,6 @@ class StoredResumeCheckpoint:
     def discard(self) -> None:
         if self._exists:
             self._files.delete(self._name)
-
-
-class ResumeFiles:
-    """The driver's view of all the resume checkpoints in the store, which count in store.max_gb."""
-
-    def __init__(self, store: Store) -> None:
-        self._files = store.impatient().files
-        self._sizes: dict[str, int] = {}
-
-    def look(self) -> set[str]:
-        """List them again, and return the keys of their stages. Any thread may ask."""
-        with suppress(StoreError):
-            found = self._files.entries("progress")
-            self._sizes = {name: entry.size for name, entry in found.items() if entry.is_file}
-        return {name.partition(".")[0] for name in self._sizes}
-
-    def size(self) -> int:
-        # Short stages leave none, and should not each pay for a listing.
-        if self._sizes:
-            self.look()
-        return sum(self._sizes.values())
-
-    def remove_unless(self, is_needed: Callable[[str], bool]) -> int:
-        """Remove those that stopped sweeps left behind. Returns how many bytes that freed."""
-        freed = 0
-        with suppress(StoreError):
-            for name, size in self._sizes.items():
-                if not is_needed(name.partition(".")[0]):
-                    self._files.delete(f"progress/{name}")
-                    freed += size
-        return freed
 
 
 def clocks() -> dict[str, float]:

@@ -10,11 +10,11 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from orchestrator.execution.checkpoints import ResumeFiles
 from orchestrator.execution.devices import Device, Devices
+from orchestrator.execution.eviction import Evictor
 from orchestrator.execution.jobs import LOWER, Job, Outcome, Setup, code_digest
 from orchestrator.execution.progress import Progress, say
-from orchestrator.execution.scheduler import Scheduler, Urgency
+from orchestrator.execution.scheduler import Scheduler
 from orchestrator.execution.seeds import SeedWatch
 from orchestrator.execution.timeouts import forget, running_in, timed_out
 from orchestrator.places import copy_of
@@ -25,7 +25,6 @@ from orchestrator.planning.plan import Plan, pending
 from orchestrator.planning.timings import StageKind, Timings, timings_file
 from orchestrator.results.outcomes import ExecutionSummary, Failure
 from orchestrator.store import Scores, Store, StoreError
-from orchestrator.store.contents import GB, depth_of
 from orchestrator.store.heartbeat import BEAT_SECONDS, Heartbeat
 from orchestrator.study.schema import read_seconds
 from orchestrator.wording import duration
@@ -98,7 +97,7 @@ class Driver:
         """How each stage that is to be tried elsewhere failed."""
         self._fatal_errors: list[str] = []
         self._sends_files = self._has_scores = False
-        self._seed_watch, self._resume_files = SeedWatch(store), ResumeFiles(store)
+        self._seed_watch = SeedWatch(store)
         self._began = self._counted = self._saved = self._last_status = time.monotonic()
         self._timings, self._longest = Timings(), dict[str, float]()
         self._begin(next(rounds))
@@ -259,13 +258,7 @@ class Driver:
         self._scheduler = Scheduler(
             self._round.plans, self.summary.workers, self._job_seconds, self._timings
         )
-        self._checkpoints = dict(self._round.plans[0].checkpoints)
-        self._held = sum(self._checkpoints.values())
-        if kept := {node.key for plan in self._round.plans for node in plan.graph.kept}:
-            self.store.keep(kept)
-        self._kept = self.store.kept() | {
-            plan.wanted.key for plan in self._round.plans if plan.wanted
-        }
+        self._evictor = Evictor(self.store, self._round.plans, self._scheduler)
         trainings = sum(node.trains for node in nodes)
         self.progress = Progress(self._scheduler.unfinished, trainings, round_.title)
 
@@ -285,14 +278,7 @@ class Driver:
         self._on_heartbeat()
         if time.monotonic() > self._last_status + STATUS_SECONDS - BEAT_SECONDS / 2:
             self._say_longest()
-        held = list(self._checkpoints)
-        needs = [key for key in held if self._scheduler.urgency(key) or key in self._kept]
-        needs += filter(self._will_compute, self._resume_files.look())
-        return self.progress.line.strip(), needs
-
-    def _will_compute(self, key: str) -> bool:
-        nodes = (plan.graph.nodes.get(key) for plan in self._round.plans)
-        return any(node and self._scheduler.is_unfinished(node) for node in nodes)
+        return self.progress.line.strip(), self._evictor.needs()
 
     def _say_longest(self) -> None:
         self._last_status = time.monotonic()
@@ -312,9 +298,7 @@ class Driver:
         return None
 
     def _accept(self, node: Node, outcome: Outcome, job: _ActiveJob) -> None:
-        for key, size in outcome.written.items():
-            self._held += size - self._checkpoints.get(key, 0)
-            self._checkpoints[key] = size
+        self._evictor.add(outcome.written)
         self.summary.repeated += outcome.repeated
         if node.kind == "prepare":
             self.summary.preparing_seconds += outcome.seconds
@@ -388,27 +372,5 @@ class Driver:
         return not any(scores.get(key) for scores in stored for key in wanted)
 
     def _evict(self) -> None:
-        """Unneeded checkpoints go first, and then the deepest, which serve the fewest orders."""
-        held = self._held + self._resume_files.size()
+        held = self._evictor.evict(self.heartbeat.others_need)
         self.summary.peak_checkpoint_bytes = max(self.summary.peak_checkpoint_bytes, held)
-        excess = held - self._study.settings.store.max_gb * GB
-        if excess > 0:
-            excess -= sum(self._checkpoints.get(key, 0) for key in self._kept)
-        if excess > 0:
-            excess -= self._resume_files.remove_unless(
-                lambda key: key in self.heartbeat.others_need or self._will_compute(key)
-            )
-        if excess <= 0:
-            return
-        ours = self._checkpoints.keys() - self.heartbeat.others_need - self._kept
-        ranked = sorted((self._scheduler.urgency(key), -depth_of(key), key) for key in ours)
-        for urgency, _, key in ranked:
-            if excess <= 0 or urgency == Urgency.IN_USE:
-                break
-            try:
-                self.heartbeat.store.evict(key)
-            except StoreError:
-                return  # Workers wait for the store to come back. The driver has others to serve.
-            size = self._checkpoints.pop(key)
-            excess -= size
-            self._held -= size
