@@ -24,7 +24,7 @@ from trainables.segmentation.learner import SegmentationLearner
 from trainables.segmentation.models.decoder import UPSCALE, Decoder
 from trainables.training.learner import Batch
 from trainables.training.prompted import TIERS, Tier
-from trainables.training.seeding import derive_seed
+from trainables.training.seeding import seeded
 
 CHUNK = 16
 
@@ -117,8 +117,7 @@ class FrozenLearner(SegmentationLearner):
         )
         _, grid, _, image_width = features.patches.shape
         text_width, width = features.texts.shape[1], self.problem.model.decoder_width
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(derive_seed(self.stage.seed, "starting weights"))
+        with seeded(self.stage.seed, "starting weights"):
             return Decoder(grid, image_width, text_width, width)
 
     def _images_and_masks(self, split: Split, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -28,7 +28,7 @@ from trainables.training.buffer import concatenate
 from trainables.training.copying import copy_model
 from trainables.training.learner import Batch
 from trainables.training.prompted import Group, PromptedLearner, Tier
-from trainables.training.seeding import derive_seed
+from trainables.training.seeding import seeded
 
 EPSILON = 1e-6
 SCORING_BATCH = 32
@@ -80,8 +80,7 @@ def starting_model(settings: Model, seed: int) -> PromptedModel:
 def _starting_model(values: str, user_class: Any, seed: int) -> PromptedModel:
     settings = Model(**json.loads(values))
     # Whether the cache had it must not show in the generator's later draws.
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(derive_seed(seed, "starting weights"))
+    with seeded(seed, "starting weights"):
         model: PromptedModel
         if user_class:
             model = user_class(**settings.options)

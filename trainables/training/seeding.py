@@ -32,13 +32,15 @@ def seed_everything(*purpose: Json) -> None:
 
 @contextmanager
 def seeded(*purpose: Json) -> Iterator[None]:
-    """Seed the generators for a block, and then put the CPU's back as the caller had them."""
+    """Seed the generators for a block, and then put them back as the caller had them."""
     import numpy as np
     import torch
 
     python_state = random.getstate()
     numpy_state = np.random.get_state()
     torch_state = torch.get_rng_state()
+    # Asking for these would start CUDA, and take GPU memory even in the driver.
+    gpu_states = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else None
     seed_everything(*purpose)
     try:
         yield
@@ -46,6 +48,10 @@ def seeded(*purpose: Json) -> Iterator[None]:
         random.setstate(python_state)
         np.random.set_state(numpy_state)
         torch.set_rng_state(torch_state)
+        if gpu_states:
+            torch.cuda.set_rng_state_all(gpu_states)
+        elif torch.cuda.is_available():  # Nothing had been drawn there since it was seeded.
+            torch.cuda.manual_seed_all(torch.initial_seed())
 
 
 def make_deterministic(threads: int, strict: bool = True) -> None:

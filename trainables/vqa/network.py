@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from trainables.data.frozen import masked_mean
 from trainables.interface import Split, Stage, State
 from trainables.training import workers
-from trainables.training.seeding import derive_seed
+from trainables.training.seeding import seeded
 from trainables.vqa.csdm import CSDM, Concatenation
 from trainables.vqa.language import Language, Tokens, load_language, padded, prompt
 from trainables.vqa.memory import PREFIX, Memory
@@ -89,8 +89,7 @@ class Network:
         self.stage, self.problem = stage, cast(VQASettings, stage.problem)
         self.settings = self.problem.model
         # The starting weights are the same whichever task comes first.
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(derive_seed(stage.seed, "fusion"))
+        with seeded(stage.seed, "fusion"):
             fusion_class = CSDM if attends else Concatenation
             self.fusion = fusion_class(*inputs.widths())
         weights = {name: tensor for name, tensor in state.items() if not name.startswith(PREFIX)}
