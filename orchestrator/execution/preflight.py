@@ -241,9 +241,7 @@ def _at_store(needs: Needs, row: Row) -> None:
     if needs.marker:
         try:
             check_here(store, needs.marker, needs.code)
-            probe = f"{SCRATCH}/{uuid.uuid4().hex}.probe"
-            store.files.write(probe, b"")
-            store.files.delete(probe)
+            store.try_writing()
         except StoreError as error:
             row.fail("store", str(error))
             return

@@ -53,15 +53,18 @@ class Store:
         exists = self.check()
         try:
             self.create()
-            probe = f"{SCRATCH}/{uuid.uuid4().hex}.probe"
-            self.impatient().files.write(probe, b"")
-            self.files.delete(probe)
+            self.impatient().try_writing()
         except (OSError, StoreError) as error:
             cause = getattr(error, "strerror", None) or error
             self.write_error = StoreError(f"cannot write to the store {self.location}: {cause}")
             if not exists:
                 raise self.write_error from None
             self.files = replace(self.files, discards_writes=True)
+
+    def try_writing(self) -> None:
+        probe = f"{SCRATCH}/{uuid.uuid4().hex}.probe"
+        self.files.write(probe, b"")
+        self.files.delete(probe)
 
     def check(self) -> bool:
         """Whether it exists. Refuses what is something else, before eviction could touch it."""

@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from tests.cluster.plain_ray import family, kill, named, ray_cluster
+from tests.cluster.plain_ray import family, kill, named
 from tests.orchestrator.commands.conftest import SCORE, STUDY, TRAIN
 from tests.sweeps import REPOSITORY, wait_until
 
@@ -23,14 +23,6 @@ class Slow(Careful):
         time.sleep(1.5 * os.access("{SLOW}", os.F_OK))
         return super().fit(stage, state, memory)
 """
-
-
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    with ray_cluster(tmp_path_factory.mktemp("lab")) as cluster:
-        cluster.join("one")
-        cluster.join("two")
-        yield cluster
 
 
 @pytest.mark.parametrize(

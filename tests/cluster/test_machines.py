@@ -6,19 +6,11 @@ import re
 import pandas as pd
 import pytest
 
-from tests.cluster.plain_ray import named, ray_cluster
+from tests.cluster.plain_ray import named
 from tests.orchestrator.commands.conftest import SCORE, STUDY, TRAIN
 from tests.sweeps import SMALL_DEMO, wait_until
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    with ray_cluster(tmp_path_factory.mktemp("lab")) as cluster:
-        cluster.join("one")
-        cluster.join("two")
-        yield cluster
 
 
 def said_by(sweep):
