@@ -15,6 +15,7 @@ from orchestrator.report.names import TaskNames
 from orchestrator.results.about import About
 from orchestrator.statistics import Arm, Estimate
 from orchestrator.statistics.arms import HEADLINE
+from orchestrator.statistics.comparisons import find_control
 from orchestrator.statistics.scores import DIRECTION_COLUMN, SCORES, better_sign
 from orchestrator.statistics.summary import COLUMNS
 from orchestrator.wording import assumed_direction, count
@@ -138,8 +139,16 @@ class Findings:
 
     @cached_property
     def untrained(self) -> tuple[Estimate, Estimate]:
-        """That of the best arm, and its gain: a trivial baseline that every sweep has."""
-        return untrained(next(arm for arm in self.arms if arm.label == self.ranked.arm.iloc[0]))
+        """That of the best method, and its gain: a trivial baseline that every sweep has."""
+        # Another trivial baseline has no model, so its start says nothing about the methods'.
+        best = min(self.ranked.arm, key=lambda arm: arm in self.baselines)
+        return untrained(next(arm for arm in self.arms if arm.label == best))
+
+    @cached_property
+    def reference(self) -> str:
+        """The arm that the others are compared with: that of `compare_with`, or else the best."""
+        control = find_control(self.arms, self.about.compare_with)
+        return control.label if control else self.ranked.arm.iloc[0]
 
     @cached_property
     def baselines(self) -> set[str]:

@@ -8,7 +8,6 @@ import pandas as pd
 
 from orchestrator.report.findings import Findings, coverage
 from orchestrator.report.formats import Table, fixed, listing, with_interval
-from orchestrator.statistics.comparisons import find_control
 from orchestrator.statistics.scores import better_sign
 from trainables import sign_of
 
@@ -76,14 +75,13 @@ def main_table(findings: Findings, margins: pd.DataFrame | None = None) -> Table
         caption += ", and just learned the mean of each task straight after it was learned"
     caption += ". The best is bold."
     if len(findings.ranked) > 1:
-        control = find_control(findings.arms, findings.about.compare_with)
-        against = control.label if control else findings.ranked.arm.iloc[0]
+        against = findings.reference
         gaps = findings.differences_from(against)
         wide["difference"] = -sign_of(findings.direction) * gaps.difference
         wide["significant"] = gaps.told_apart
         cells.insert(
             2,
-            "vs. control" if control else "vs. best",
+            "vs. control" if findings.about.compare_with else "vs. best",
             [_gap(wide.loc[arm], digits) for arm in arms],
         )
         bold = {(row, column + (column > 1)) for row, column in bold}

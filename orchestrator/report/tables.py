@@ -114,10 +114,10 @@ def _comparison(row: pd.Series, digits: int) -> dict[str, str]:
 
 
 def _test_set(findings: Findings, rows: pd.DataFrame) -> Table:
-    """Each method's margin, and those of the leader's pairs."""
+    """Each method's margin, and those of its difference from the control or the leader."""
     labels = {arm.method: arm.label for arm in findings.listed}
-    leader = next(method for method in labels if labels[method] == findings.ranked.arm.iloc[0])
-    rows = rows[(rows.against == "") | (rows.method == leader) | (rows.against == leader)]
+    chosen = [method for method in labels if labels[method] == findings.reference]
+    rows = rows[(rows.against == "") | rows.method.isin(chosen) | rows.against.isin(chosen)]
     return Table(
         "test_set",
         "What another test set would change",

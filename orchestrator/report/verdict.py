@@ -24,15 +24,15 @@ def verdict(findings: Findings) -> list[str]:
 def trivial_winner(findings: Findings) -> str:
     """A sentence, if no method is better than the untrained model or a trivial baseline."""
     ranked, (what, score) = findings.ranked, _best_score(findings)
+    winners = [arm for arm in _tied(findings) if arm in findings.baselines]
+    if winners and not ranked.arm.isin(findings.baselines).all():
+        return f"No method beats the trivial baseline {winners[0]}, whose {what} is {score}."
     start, gain = findings.untrained
     if gain.mean <= 0:
         return (
             f"No method beats the untrained model, whose {what} is "
             f"{fixed(start.mean, findings.digits)}: {ranked.arm.iloc[0]} reaches {score}."
         )
-    winners = [arm for arm in _tied(findings) if arm in findings.baselines]
-    if winners and not ranked.arm.isin(findings.baselines).all():
-        return f"No method beats the trivial baseline {winners[0]}, whose {what} is {score}."
     return ""
 
 

@@ -5,8 +5,10 @@ import pytest
 
 from orchestrator.report import find
 from orchestrator.report.main_tables import main_table
+from orchestrator.report.tables import _test_set
 from orchestrator.report.verdict import verdict
 from orchestrator.results.about import About
+from orchestrator.statistics import bootstrap_items
 from orchestrator.wording import abbreviations
 from tests.scores import flat, noisy
 
@@ -48,6 +50,26 @@ def test_with_a_control_the_leader_and_a_close_baseline_are_still_named():
     guess = flat({"a>b": [63, 60, 61], "b>a": [62, 60, 64]}, "guess")
     lead = verdict(found(*tables[:2], guess, compare_with="m", baselines=["guess"]))[1]
     assert lead.endswith("but is not significantly better than the trivial baseline guess.")
+
+
+def test_the_untrained_model_is_a_methods_even_if_a_trivial_baseline_leads():
+    model, guess = flat(BASE), flat(HIGH, "guess")
+    model.loc[model.step == 0, "value"], guess.loc[guess.step == 0, "value"] = 7, 0
+    numbers = main_table(found(model, guess, baselines=["guess"])).numbers.set_index("arm")
+    assert numbers.final["untrained model"] == 7
+
+
+@pytest.mark.parametrize(
+    ("control", "pairs"), [(None, ["m n", "n o"]), ("m", ["m n", "m o"])], ids=["leader", "control"]
+)
+def test_the_test_sets_margins_are_of_the_pairs_with_the_control_or_the_leader(control, pairs):
+    scores = pd.concat([flat(BASE), flat(HIGH, "n"), flat(CLOSE, "o")])
+    findings = found(scores, compare_with=control)
+    runs = scores[["method", "seed", "order"]].drop_duplicates()
+    items = pd.DataFrame({"task": "a", "split": "test", "item": range(4), "value": range(4)})
+    margins = bootstrap_items(runs.merge(items, "cross"))
+    cells = _test_set(findings, margins).cells.query("less != ''")
+    assert sorted(" ".join(sorted(pair)) for pair in cells[["method", "less"]].values) == pairs
 
 
 def test_training_that_does_harm_is_named():
