@@ -9,7 +9,7 @@ examples/split_digits.py does. Each row imports only the rows below it:
     methods, user_code  the general methods; a user's scripts, commands and classes
     training, data      the training loop; reading tables and images
     interface           `Problem`, `Method`, and the `Stage` that they are given
-    groups              the names of an order's steps, which may be groups of classes
+    groups, directions  the names of an order's steps; which way a metric is better
     hashing, settings   what keys are made of
 
 The orchestrator uses only the names below, and docs/development.md says which of them are public.
@@ -19,6 +19,7 @@ Importing them does not load torch.
 from trainables import user_code
 from trainables.data.names import plain_name
 from trainables.data.tables import find_header
+from trainables.directions import Direction, direction_of, read_direction, sign_of
 from trainables.groups import (
     count_orders,
     group_of,
@@ -39,7 +40,6 @@ from trainables.hashing import (
 from trainables.interface import (
     ITEM_COUNT,
     OUTSIDE_STATE,
-    Direction,
     Folder,
     ItemScore,
     Method,
@@ -52,9 +52,6 @@ from trainables.interface import (
     Stage,
     State,
     Trained,
-    direction_of,
-    read_direction,
-    sign_of,
 )
 from trainables.methods.sequential import Sequential
 from trainables.settings import AS_TEXT, InputError, Json, Kind, Settings, default_of, setting
