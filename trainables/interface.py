@@ -249,6 +249,10 @@ class Problem(Settings, ABC):
         """A picture of a model's prediction for one test item of its task, for the report."""
         raise NotImplementedError
 
+    def describe_data(self, tasks: Sequence[str]) -> list[str]:
+        """What was understood of the data, such as each split's size and origin, for the plan."""
+        return []
+
     def notes(self, tasks: Sequence[str]) -> list[str]:
         """What a reader of the results must know. Shown with the plan and in the report."""
         return []

@@ -20,6 +20,8 @@ from trainables import user_code
 
 USUAL_BALANCED_ORDERS = 40
 """On real tables of five tasks, so many are more precise than all orders with three seeds."""
+NEXT_LINE = "\n" + " " * 13
+"""Goes on with a row of the plan, under its text."""
 
 
 def describe_plan(
@@ -34,8 +36,10 @@ def describe_plan(
     unshared, max_gb = costs.trainings_unshared, study.settings.store.max_gb
     better = "lower" if study.direction == "minimize" else "higher"
     again = f", {costs.trainings_evicted:,} of them again" if costs.trainings_evicted else ""
+    data = study.problem.describe_data(study.tasks)
     rows = {
         **(_classes_row(study) if study.by_class else {"tasks": ", ".join(study.tasks)}),
+        **({"data": NEXT_LINE.join(data)} if data else {}),
         "methods": ", ".join(study.methods),
         "metric": f"{study.problem.metric}; {better} is better",
         "runs": f"{costs.runs:,}",
