@@ -216,6 +216,9 @@ class SweepSettings(Settings):
     predictions: Literal["final", "all"] = setting(
         "final", "The steps in predictions.csv and items.parquet."
     )
+    examples: bool = setting(
+        False, "Put real test items, with their pictures, into the report and MLflow."
+    )
     space: Space | None = setting(None, "A hyper-parameter search: space=NAME or a YAML file.")
     compare_with: str | None = setting(
         None, "The method that every other is compared with; null to compare all pairs."
@@ -252,7 +255,7 @@ class SweepSettings(Settings):
 QUALIFIER = "orchestrator"
 YIELDING = (
     *("compare_with", "direction", "depends", "ignore_changes", "labels", "timeout"),
-    *("classes", "increment", "initial"),
+    *("classes", "increment", "initial", "examples"),
 )
 """Settings whose names a user's code may have for its own. The sweep's is then written with the
 qualifier, as `orchestrator.timeout`. Every setting that is added to `SweepSettings` belongs here,
