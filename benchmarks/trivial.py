@@ -11,6 +11,7 @@ STATE_BYTES = 10_000
 @dataclass(frozen=True, kw_only=True)
 class Trivial(Problem):
     metric = "points"
+    DIRECTION = "maximize"
     methods: ClassVar = {"idle": "benchmarks.trivial:Idle"}
 
     count: int = setting(5, "Tasks.", affects=[])

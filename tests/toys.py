@@ -17,6 +17,7 @@ class Toy(Problem):
     """Its state is the numbers of the tasks learned, in turn, and some noise."""
 
     metric: ClassVar[str] = "points"
+    DIRECTION = "maximize"
     methods: ClassVar[dict[str, str]] = {
         "plain": "tests.toys:Plain",
         "careful": "tests.toys:Careful",

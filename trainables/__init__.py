@@ -19,7 +19,13 @@ Importing them does not load torch.
 from trainables import user_code
 from trainables.data.names import plain_name
 from trainables.data.tables import find_header
-from trainables.directions import Direction, direction_of, read_direction, sign_of
+from trainables.directions import (
+    Direction,
+    direction_of,
+    read_direction,
+    required_direction,
+    sign_of,
+)
 from trainables.groups import (
     count_orders,
     group_of,
@@ -136,6 +142,7 @@ __all__ = [
     "members_of",
     "plain_name",
     "read_direction",
+    "required_direction",
     "script_method",
     "script_name",
     "script_problem",

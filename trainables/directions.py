@@ -1,4 +1,4 @@
-"""Which way a metric is better: as declared, as typed, or as its name suggests."""
+"""Which way a metric is better: as declared, or as a name that leaves no doubt says."""
 
 import re
 from collections.abc import Mapping
@@ -9,34 +9,40 @@ from trainables.settings import InputError
 Direction = Literal["minimize", "maximize"]
 """Whether a lower or a higher value of a metric is better."""
 
-_MINIMIZED = re.compile(
-    r"\b(nll|perplexity|ppl|wer|cer|ter|bpc|bpb|xent|cross ?entropy|hd ?\d*|hausdorff\d*|ass?d"
-    r"|msd|distance|dist|r?mse|mae|mape|errors?|err|eer|fpr\d*|fnr|ece|brier|fid|lpips"
-    r"|false (alarm|positive|negative)s?|neg(ative)? log likelihood)\b"
-)
-_MAXIMIZED = re.compile(r"\b(acc|accuracy|f1|auc|auroc|dice|iou|precision|recall|reduction)\b")
-_LOSS = re.compile(r"(?<!g)loss(es)?\b")  # Also logloss, but not a sign language's gloss
-_NEGATED = re.compile(r"^(-|1 ?-)|\b(neg|negative|minus|inv|inverse)\b")
-_WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=.)[\W_]+")
+_KNOWN: dict[Direction, str] = {
+    "minimize": "loss|nll|cross entropy|perplexity|ppl|error|error rate|wer|cer|mse|rmse|mae|ece"
+    "|hd ?95|assd|false alarms|false negatives",
+    "maximize": "accuracy|acc|f1|precision|recall|auc|auroc|dice|surface dice|m?iou|bleu|psnr|ssim",
+}
+# Words that say which items a metric is of, or how it is averaged. Any other word may turn it
+# round, as in `error_free_rate` and `accuracy_drop`.
+_BEFORE = r"(?:train|val|test|eval|mean|macro|micro|balanced|top ?\d+) "
+_AFTER = r" (?:macro|micro|open|closed|non empty|on .+)|@\d+"
+_WORD_BREAK = re.compile(r"(?<=.)[ _/]+")
 
 
-def direction_of(metric: str, declared: Mapping[str, Direction] | None = None) -> Direction:
-    """A metric's declared direction, or else a guess from its name.
+def direction_of(metric: str, declared: Mapping[str, Direction] | None = None) -> Direction | None:
+    """A metric's declared direction, or that of a well-known name, or else None.
 
-    `val_loss`, `HD95` and `word error rate` are minimised. `neg_loss` and any name that is not
-    recognised are maximised.
+    `val_loss` is minimised and `top5_accuracy` maximised. `latency` has none: a wrong guess would
+    reverse every ranking. A script's plain number is named `score`, and is maximised.
     """
     if declared and metric in declared:
         return declared[metric]
     words = _WORD_BREAK.sub(" ", metric).lower()
-    if _LOSS.search(words):
-        other_words = _LOSS.sub("", words)  # A dice_loss is a loss.
-    elif _MINIMIZED.search(words) and not _MAXIMIZED.search(words):
-        other_words = _MINIMIZED.sub("", words)
-    else:
-        return "maximize"
-    is_negated = _NEGATED.search(other_words) or _NEGATED.match(metric)
-    return "maximize" if is_negated else "minimize"
+    for direction, names in _KNOWN.items():
+        if re.fullmatch(f"({_BEFORE})*({names})({_AFTER})?", words):
+            return direction
+    return "maximize" if metric == "score" else None
+
+
+def required_direction(metric: str, declared: Mapping[str, Direction] | None = None) -> Direction:
+    """The direction of a metric that methods are ranked by."""
+    if direction := direction_of(metric, declared):
+        return direction
+    raise InputError(
+        f"is a higher or a lower {metric} better? Pass direction=maximize or direction=minimize."
+    )
 
 
 def read_direction(typed: object) -> Direction:

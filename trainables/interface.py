@@ -190,7 +190,7 @@ class Problem(Settings, ABC):
     metric: ClassVar[str]
     """The metric that final score and forgetting are computed from."""
     DIRECTION: ClassVar[Direction | Mapping[str, Direction] | None] = None
-    """The direction of `metric`, or of each metric by name. By default `direction_of` guesses."""
+    """The direction of `metric`, or of each metric by name. A well-known name needs none."""
     methods: ClassVar[Mapping[str, str | type[Method]]]
     """The methods that suit this problem, by name: each a class or its `module:Class`."""
     splits: ClassVar[Sequence[Split]] = ("val", "test")

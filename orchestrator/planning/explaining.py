@@ -15,7 +15,7 @@ from orchestrator.study.fields import keys
 from orchestrator.study.loading import users_names
 from orchestrator.study.registry import methods_of
 from orchestrator.study.schema import QUALIFIER, RESERVED
-from orchestrator.wording import assumed_direction, count, duration, size
+from orchestrator.wording import count, duration, size
 from trainables import user_code
 
 USUAL_BALANCED_ORDERS = 40
@@ -147,5 +147,3 @@ def _notes_on_study(study: Study) -> Iterator[str]:
     given = {key for layer in study.layers for key in layer}
     for key in sorted(users_names(type(problem), methods_of(type(problem), study.layers)) & given):
         yield f"{key}= goes to your own code. The sweep's setting is {QUALIFIER}.{key}=."
-    if study.direction == "minimize" and problem.metric not in study.settings.direction:
-        yield assumed_direction(problem.metric, study.direction)

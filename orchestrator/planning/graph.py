@@ -84,7 +84,7 @@ class Graph:
         self._depends_key = [user_code.of_files(study.depends)] if study.depends else []
         self._weights = study.problem.starting_weights()
         # Only early stopping reads the direction, so only then is it an input of a training.
-        self.minimizes = study.direction == "minimize" and stops_early(study.problem)
+        self.minimizes = stops_early(study.problem) and study.direction == "minimize"
         self._trees: dict[tuple[str, int], _Tree] = {}
 
         if specs is None:

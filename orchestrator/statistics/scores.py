@@ -38,7 +38,7 @@ def direction_in(scores: pd.DataFrame, metric: str) -> Direction:
             raise InputError(f"{DIRECTION_COLUMN} must be either minimize or maximize for {metric}")
         if stated:
             return stated.pop()
-    return direction_of(metric)
+    return direction_of(metric) or "maximize"
 
 
 def better_sign(score: str, direction: Direction) -> int:

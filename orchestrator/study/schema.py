@@ -20,7 +20,7 @@ from trainables import (
     Method,
     Problem,
     Settings,
-    direction_of,
+    required_direction,
     setting,
     user_code,
 )
@@ -295,8 +295,8 @@ class Study:
 
     @property
     def direction(self) -> Direction:
-        """Whether a higher or a lower value of the problem's main metric is better."""
-        return direction_of(self.problem.metric, self.settings.direction)
+        """Whether a higher or a lower value of the main metric is better. Refuses to guess."""
+        return required_direction(self.problem.metric, self.settings.direction)
 
     @property
     def depends(self) -> Mapping[str, str]:

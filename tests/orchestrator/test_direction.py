@@ -35,21 +35,30 @@ def perplexities(metric="perplexity"):
     return pd.DataFrame(rows, columns="method seed order step task split metric value".split())  # noqa: SIM905
 
 
-@pytest.mark.parametrize(
-    "name",
-    "loss val_loss DiceLoss perplexity PPL WER HD95 hd_95 top1_error test/rmse false_alarms "  # noqa: SIM905
-    "negative_log_likelihood false_negative_rate".split(),
+LOWER = "loss val_loss perplexity PPL WER HD95 hd_95 top1_error test/rmse false_alarms"
+HIGHER = "score dice mIoU acc@1 val_acc macro_f1 accuracy_open accuracy_on_slake dice_non_empty"
+IN_DOUBT = (
+    "latency nrmse top1err mCE error_free_rate accuracy_drop drop_in_accuracy neg_loss -loss "
+    "1-wer 1-dice error_detection_f1 gloss brier_score loss_reduction cost"
 )
-def test_well_known_names_are_minimised(name):
-    assert (direction_of(name), direction_of(name, {name: "maximize"})) == ("minimize", "maximize")
 
 
 @pytest.mark.parametrize(
-    "name",
-    "dice score power answer neg_loss -loss 1-wer error_detection_f1 gloss".split(),  # noqa: SIM905
+    ("names", "direction"), [(LOWER, "minimize"), (HIGHER, "maximize"), (IN_DOUBT, None)]
 )
-def test_others_are_not(name):
-    assert direction_of(name) == "maximize"
+def test_only_a_name_beyond_doubt_has_a_direction_unless_one_is_declared(names, direction):
+    for name in names.split():
+        assert direction_of(name) == direction, name
+        assert direction_of(name, {name: "maximize"}) == "maximize"
+
+
+@pytest.mark.parametrize("metric", ["latency", "nrmse", "top1err", "mCE", "error_free_rate"])
+def test_a_sweep_asks_for_the_direction_before_it_trains(sweep, metric):
+    Path("s.py").write_text(SCRIPT.replace("cost", metric))
+    swept = sweep(*INLINE)
+    assert swept.status == 2
+    assert f"lower {metric} better? Pass direction=" in swept.said
+    assert not any(Path("store").glob("records/*"))
 
 
 def test_the_statistics_follow_the_name_or_the_argument():
@@ -89,8 +98,8 @@ def test_a_sweep_and_its_table_know_the_direction(sweep, declared, arguments):
     assert (final.worst_order, final.best_order) == ("a>b>c", "c>b>a")
     assert swept.table("runs").set_index("order").forgetting["a>b>c"] == 4
     assert "Test cost (lower is better), over" in swept.said
-    directions = [split_into_arms(swept.table("scores"), x)[0].direction for x in ("cost", "gain")]
-    assert directions == ["minimize", "maximize"]
+    stated = swept.table("scores").fillna("").groupby("metric").metric_direction.first()
+    assert stated.to_dict() == {"cost": "minimize", "gain": ""}
 
 
 def test_both_searches_seek_the_lowest(sweep):

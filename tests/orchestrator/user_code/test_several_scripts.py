@@ -71,11 +71,11 @@ def test_fixing_a_score_in_its_own_file_trains_nothing(write, sweep):
     script = write("mine.py", TRAIN + 'score = "scoring.py"', head="")
     write("scoring.py", SCORE, head="")
     first = sweep(f"problem={script}", *QUICK)
-    write("scoring.py", SCORE.replace("sum", "100 * sum") + "METRIC = 'points'", head="")
+    write("scoring.py", SCORE.replace("sum", "100 * sum") + "METRIC = 'f1'", head="")
     fixed = sweep(f"problem={script}", *QUICK)
     assert "0 trainings (the store saves 15)" in fixed.said
     assert fixed.table("scores").value.tolist() == pytest.approx(100 * first.table("scores").value)
-    assert set(fixed.table("scores").metric) == {"points"}
+    assert set(fixed.table("scores").metric) == {"f1"}
 
 
 def test_a_scripts_output_curves_and_items_are_kept(write, sweep):
