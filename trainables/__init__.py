@@ -18,7 +18,7 @@ Importing them does not load torch.
 
 from trainables import user_code
 from trainables.data.names import plain_name
-from trainables.data.tables import find_header
+from trainables.data.tables import open_table
 from trainables.directions import (
     Direction,
     direction_of,
@@ -133,13 +133,13 @@ __all__ = [
     "digest",
     "direction_of",
     "file_digest",
-    "find_header",
     "fingerprinted",
     "group_of",
     "known_digests",
     "literal",
     "make_deterministic",
     "members_of",
+    "open_table",
     "plain_name",
     "read_direction",
     "required_direction",

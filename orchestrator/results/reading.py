@@ -1,16 +1,12 @@
-"""The one reader of results: our own files, and score tables as other tools and people save them.
-
-A score table may have millions of rows, so pandas parses it once its header has been found.
-"""
+"""The reader of results: our own files, and score tables as other tools and people save them."""
 
 import json
 import re
-import warnings
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from decimal import Decimal
 from pathlib import Path
-from typing import TextIO
 
 import numpy as np
 import pandas as pd
@@ -25,13 +21,11 @@ from orchestrator.statistics.scores import (
     RUN,
     step_sizes,
 )
-from trainables import InputError, content_digest, find_header, members_of, plain_name, spelled
+from trainables import InputError, content_digest, members_of, open_table, plain_name, spelled
 
 MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null"}
 MIN_SCALE_GAP = 10
 """How many times as large the points must be, for small scores to be taken for fractions."""
-HEAD = 50_000
-"""The characters among which the header is sought."""
 
 
 def read_scores(path: Path) -> pd.DataFrame:
@@ -133,47 +127,18 @@ def count_changed_scores(earlier: Path, scores: pd.DataFrame) -> int:
 
 
 def _cells(path: Path) -> pd.DataFrame:
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            return _parse(path, file)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
-
-
-def _parse(path: Path, file: TextIO) -> pd.DataFrame:
-    separator, line, header = find_header(path, file.read(HEAD), REQUIRED_COLUMNS)
-    file.seek(0)
-    for _ in range(line):
-        file.readline()
+    header, rows = open_table(path, REQUIRED_COLUMNS)
     spelled = {plain_name(name): name for name in KNOWN_COLUMNS}
-    # The last column catches a row that is one cell too long, as after a decimal comma.
     names = [spelled.get(plain_name(cell), cell) for cell in header]
-    names = [name or f"column {at}" for at, name in enumerate([*names, ""], 1)]
+    names = [name or f"column {at}" for at, name in enumerate(names, 1)]
     if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(f"{path} has more than one column named {twice[0]!r}.")
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("error", pd.errors.ParserWarning)
-            table = pd.read_csv(
-                file,
-                sep=separator,
-                names=names,
-                index_col=False,
-                dtype=object,
-                na_filter=False,
-                skipinitialspace=True,
-                skip_blank_lines=False,
-            )
-    except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
-        raise InputError(f"{path}, counting from under its header: {str(error).strip()}") from None
-    table.index += line + 1
-    spare = table.pop(names[-1])
-    _refuse(
-        path, spare[spare != ""], "the cell {!r} has no column. Quote cells that hold the separator"
-    )
-    return table
+    lines, cells = list[int](), list[str]()
+    for line, row in rows:
+        lines.append(line)
+        cells += map(sys.intern, row)  # Millions of rows repeat a few names.
+    grid = np.array(cells, object).reshape(-1, len(names))
+    return pd.DataFrame(grid, np.array(lines, int), names, dtype=object)
 
 
 def _number_or_text(text: str) -> str:

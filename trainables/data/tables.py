@@ -1,16 +1,24 @@
-"""Read a CSV file as people and spreadsheets save it: any usual separator, titles, odd spaces."""
+"""Read a CSV file as people and spreadsheets save it: any usual separator, titles, odd spaces.
+
+This is the one reader of users' tables, of data and of scores alike.
+"""
 
 import csv
-import io
-from collections.abc import Collection, Iterable, Iterator
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from trainables.data.files import read_text
+from trainables.data.files import opened
 from trainables.data.names import plain_name
 from trainables.settings import InputError
 
 SEPARATORS = ",;\t|"
+HEAD = 1000
+"""The lines among which the header is sought."""
+_QUOTED = re.compile(r'\s*"((?:[^"]|"")*)"\s*')
+
+csv.field_size_limit(2**31 - 1)  # A cell may be a whole document, or an order of many classes.
 
 
 class Row(dict[str, str]):
@@ -19,32 +27,47 @@ class Row(dict[str, str]):
     place: str
 
 
-class Header(NamedTuple):
-    separator: str
-    line: int
-    cells: list[str]
+class Table(NamedTuple):
+    header: list[str]
+    rows: Iterator[tuple[int, list[str]]]
+    """Each row's line, and a cell for each column. Cells may have spaces around them."""
 
 
-def read_table(path: Path, columns: Collection[str], optional: Collection[str] = ()) -> list[Row]:
-    """The rows under the first line that names all of `columns`, keyed by the names asked for.
+class NoSuchColumn(InputError):
+    """No line of a table names all the columns that were asked for."""
 
-    Cells are stripped text. Rows have an `optional` column only if the file has it. Titles above
-    the header, empty rows and repeats of the header are passed over.
+
+def open_table(path: Path, columns: Collection[str], header: Sequence[str] = ()) -> Table:
+    """The rows under the first line that names all of `columns`.
+
+    Titles above the header, empty rows and repeats of the header are passed over. For a table
+    that has no header, `header` names its columns in turn.
     """
-    return list(_rows(path, read_text(path), columns, optional))
+    with opened(path) as file:
+        lines = file.readlines()
+    if header:
+        widths = [(separator, len(cells)) for separator, _, cells in _first_lines(lines)]
+        separator = max(SEPARATORS, key=lambda separator: widths.count((separator, len(header))))
+        start = 0
+    else:
+        separator, start, header = _find_header(path, lines, columns)
+    return Table([*header], _rows(path, lines[start:], start, separator, [*header]))
+
+
+def read_table(
+    path: Path, columns: Collection[str], optional: Collection[str] = (), header: Sequence[str] = ()
+) -> list[Row]:
+    """The rows of `open_table` as stripped text, keyed by the names asked for.
+
+    Rows have an `optional` column only if the file has it.
+    """
+    return list(_named(path, open_table(path, columns, header), [*columns, *optional]))
 
 
 def read_all_columns(path: Path, key_column: str) -> list[Row]:
     """As `read_table`, for every named column of the first header that has `key_column`."""
-    text = read_text(path)
-    lines = (
-        next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-        for line in text.split("\n")
-        for separator in SEPARATORS
-    )
-    # Where no line is such a header, `find_header` says what the file has instead.
-    header = next((cells for cells in lines if is_header(cells, key_column)), [key_column])
-    return list(_rows(path, text, [name for name in header if plain_name(name)], ()))
+    table = open_table(path, [key_column])
+    return list(_named(path, table, [name for name in table.header if plain_name(name)]))
 
 
 def is_header(cells: Iterable[str], key_column: str) -> bool:
@@ -53,61 +76,95 @@ def is_header(cells: Iterable[str], key_column: str) -> bool:
     return len(names) > 1 and plain_name(key_column) in names
 
 
-def find_header(path: Path, text: str, columns: Collection[str]) -> Header:
-    """The first line of the file's `text` that names all of `columns`."""
-    closest: tuple[list[str], list[str]] | None = None
-    for separator in SEPARATORS:
-        # Not strict here: under a wrong separator, good quoting looks broken.
-        for line, header in _lines(path, text, separator, strict=False):
-            names = [plain_name(cell) for cell in header]
-            missing = [name for name in columns if plain_name(name) not in names]
-            if not missing:
-                return Header(separator, line, header)
-            if closest is None or len(missing) < len(closest[0]):
-                closest = missing, header
-    if closest is None:
+def _first_lines(lines: Sequence[str]) -> Iterator[tuple[str, int, list[str]]]:
+    """Each separator's reading of each of the first lines that is not empty, with its number."""
+    for number, line in enumerate(lines[:HEAD], 1):
+        for separator in SEPARATORS:
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            if any(stripped := [cell.strip() for cell in cells]):
+                yield separator, number, stripped
+
+
+def _find_header(
+    path: Path, lines: Sequence[str], columns: Collection[str]
+) -> tuple[str, int, list[str]]:
+    near_misses = []
+    for separator, number, cells in _first_lines(lines):
+        names = [plain_name(cell) for cell in cells]
+        missing = [name for name in columns if plain_name(name) not in names]
+        is_alone = sum(map(bool, cells)) == 1
+        if not (missing or is_alone):
+            return separator, number, cells
+        near_misses.append((len(missing), is_alone, number, separator, missing, cells))
+    if not near_misses:
         raise InputError(f"{path} is empty.")
-    missing, header = closest
-    raise InputError(
+    _, _, number, separator, missing, cells = min(near_misses)
+    if not missing:  # A table of one column.
+        return separator, number, cells
+    raise NoSuchColumn(
         f"{path} has no column named {', '.join(map(repr, missing))}. "
-        f"Its header seems to be: {', '.join(header)[:300]}"
+        f"Its header seems to be: {', '.join(cells)[:300]}"
     )
-
-
-def _lines(path: Path, text: str, separator: str, strict: bool) -> Iterator[tuple[int, list[str]]]:
-    """The number and the stripped cells of each line that is not empty."""
-    reader = csv.reader(
-        io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict
-    )
-    try:
-        for cells in reader:
-            stripped = [cell.strip() for cell in cells]
-            if any(stripped):
-                yield reader.line_num, stripped
-    except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}. Check the quotes.") from error
 
 
 def _rows(
-    path: Path, text: str, columns: Collection[str], optional: Collection[str]
-) -> Iterator[Row]:
-    separator, header_line, header = find_header(path, text, columns)
-    wanted = [*columns, *optional]
-    names = [plain_name(cell) for cell in header]
+    path: Path, lines: Sequence[str], start: int, separator: str, header: list[str]
+) -> Iterator[tuple[int, list[str]]]:
+    width = len(header)
+    for line, cells in _split(path, lines, start, separator, width):
+        if len(cells) != width:
+            if spare := "".join(cells[width:]).strip():
+                raise InputError(
+                    f"{path}, line {line} has {len(cells)} cells, and the header {width}, so "
+                    f"{spare[:50]!r} has no column. Put quotes around a cell that holds the "
+                    "separator."
+                )
+            cells = (cells + [""] * width)[:width]
+        # The first cell settles most rows, of which there may be millions.
+        may_be_no_row = cells[0].strip() in ("", header[0])
+        if not (may_be_no_row and [cell.strip() for cell in cells] in (header, [""] * width)):
+            yield line, cells
+
+
+def _split(
+    path: Path, lines: Sequence[str], start: int, separator: str, width: int
+) -> Iterator[tuple[int, list[str]]]:
+    """Each row's first line and its cells.
+
+    Most TSV files are written without quoting, so their quotation marks are part of the text.
+    Read as CSV, two stray ones would join all the rows between them into one cell.
+    """
+    is_row_a_line = all(line.count(separator) == width - 1 for line in lines if line.strip())
+    if is_row_a_line and separator == "\t":
+        for number, line in enumerate(lines, start + 1):
+            yield number, [*map(_unquoted, line.rstrip("\n").split(separator))]
+        return
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    done = 0
+    try:
+        for cells in reader:
+            if reader.line_num > done + 1 and width > 1 and (is_row_a_line or separator == "\t"):
+                joined = [line for line in lines[done : reader.line_num] if line.strip()]
+                if all(line.count(separator) == width - 1 for line in joined):
+                    raise csv.Error(f"a quotation mark joins {len(joined):,} rows into one")
+            yield start + done + 1, cells
+            done = reader.line_num
+    except csv.Error as error:
+        raise InputError(f"{path}, line {start + done + 1}: {error}. Check the quotes.") from error
+
+
+def _unquoted(cell: str) -> str:
+    quoted = '"' in cell and _QUOTED.fullmatch(cell)
+    return quoted[1].replace('""', '"') if quoted else cell
+
+
+def _named(path: Path, table: Table, wanted: Collection[str]) -> Iterator[Row]:
+    names = [plain_name(cell) for cell in table.header]
     for name in wanted:
         if names.count(plain_name(name)) > 1:
             raise InputError(f"{path} has more than one column named {name!r}.")
     index = {name: names.index(plain_name(name)) for name in wanted if plain_name(name) in names}
-    for line, cells in _lines(path, text, separator, strict=True):
-        if line <= header_line or cells == header:
-            continue
-        place = f"{path}, line {line}"
-        if any(cells[len(header) :]):
-            raise InputError(
-                f"{place} has {len(cells)} cells, and the header {len(header)}. "
-                "Put quotes around a cell that holds the separator."
-            )
-        cells += [""] * (len(header) - len(cells))
-        row = Row({name: cells[position] for name, position in index.items()})
-        row.place = place
+    for line, cells in table.rows:
+        row = Row({name: cells[position].strip() for name, position in index.items()})
+        row.place = f"{path}, line {line}"
         yield row

@@ -45,8 +45,8 @@ def test_a_table_is_the_same_however_it_was_saved(read, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (PLAIN.replace("85.5", "85,5"), "line 2: the cell '5' has no column"),
-        (PLAIN.replace("85.5", "85,5,5"), "counting from under its header"),
+        (PLAIN.replace("85.5", "85,5"), "line 2 has 9 cells.* '5' has no column"),
+        (PLAIN.replace("85.5", "85,5,5"), "line 2 has 10 cells"),
         (PLAIN.replace("85.5", "high"), "line 2: the value 'high' is not a number"),
         (PLAIN.replace("85.5", "inf"), "line 2: the value 'inf' is not a number"),
         (PLAIN.replace("dice,\n", 'dice,"1,234"\n'), "line 3: .* a comma, and others a decimal"),
