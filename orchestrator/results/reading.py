@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from decimal import Decimal
@@ -133,12 +134,12 @@ def _cells(path: Path) -> pd.DataFrame:
     names = [name or f"column {at}" for at, name in enumerate(names, 1)]
     if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(f"{path} has more than one column named {twice[0]!r}.")
-    lines, cells = list[int](), list[str]()
+    lines, cells = array("q"), list[str]()
     for line, row in rows:
         lines.append(line)
         cells += map(sys.intern, row)  # Millions of rows repeat a few names.
     grid = np.array(cells, object).reshape(-1, len(names))
-    return pd.DataFrame(grid, np.array(lines, int), names, dtype=object)
+    return pd.DataFrame(grid, np.array(lines, int), names, dtype=object, copy=False)
 
 
 def _number_or_text(text: str) -> str:

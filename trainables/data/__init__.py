@@ -3,6 +3,7 @@
     files       finding files, and reading text and JSON
     names       matching names as people type them, and suggesting the nearest in a message
     tables      CSV files as people and spreadsheets save them
+    records     the rows of CSV, JSON, Parquet and other files, read alike
     images      decoding pictures such as PNG, JPEG and TIFF
     volumes     a slice of NIfTI or MetaImage, and where it lies in space
     splitting   seeded splits and subsets

@@ -6,6 +6,8 @@ This is the one reader of users' tables, of data and of scores alike.
 import csv
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,15 +45,13 @@ def open_table(path: Path, columns: Collection[str], header: Sequence[str] = ())
     Titles above the header, empty rows and repeats of the header are passed over. For a table
     that has no header, `header` names its columns in turn.
     """
-    with opened(path) as file:
-        lines = file.readlines()
     if header:
-        widths = [(separator, len(cells)) for separator, _, cells in _first_lines(lines)]
+        widths = [(separator, len(cells)) for separator, _, cells in _first_lines(path)]
         separator = max(SEPARATORS, key=lambda separator: widths.count((separator, len(header))))
         start = 0
     else:
-        separator, start, header = _find_header(path, lines, columns)
-    return Table([*header], _rows(path, lines[start:], start, separator, [*header]))
+        separator, start, header = _find_header(path, columns)
+    return Table([*header], _rows(path, start, separator, [*header]))
 
 
 def read_table(
@@ -76,20 +76,18 @@ def is_header(cells: Iterable[str], key_column: str) -> bool:
     return len(names) > 1 and plain_name(key_column) in names
 
 
-def _first_lines(lines: Sequence[str]) -> Iterator[tuple[str, int, list[str]]]:
+def _first_lines(path: Path) -> Iterator[tuple[str, int, list[str]]]:
     """Each separator's reading of each of the first lines that is not empty, with its number."""
-    for number, line in enumerate(lines[:HEAD], 1):
+    for number, line in enumerate(_lines(path, stop=HEAD), 1):
         for separator in SEPARATORS:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
             if any(stripped := [cell.strip() for cell in cells]):
                 yield separator, number, stripped
 
 
-def _find_header(
-    path: Path, lines: Sequence[str], columns: Collection[str]
-) -> tuple[str, int, list[str]]:
+def _find_header(path: Path, columns: Collection[str]) -> tuple[str, int, list[str]]:
     near_misses = []
-    for separator, number, cells in _first_lines(lines):
+    for separator, number, cells in _first_lines(path):
         names = [plain_name(cell) for cell in cells]
         missing = [name for name in columns if plain_name(name) not in names]
         is_alone = sum(map(bool, cells)) == 1
@@ -108,10 +106,10 @@ def _find_header(
 
 
 def _rows(
-    path: Path, lines: Sequence[str], start: int, separator: str, header: list[str]
+    path: Path, start: int, separator: str, header: list[str]
 ) -> Iterator[tuple[int, list[str]]]:
     width = len(header)
-    for line, cells in _split(path, lines, start, separator, width):
+    for line, cells in _split(path, start, separator, width):
         if len(cells) != width:
             if spare := "".join(cells[width:]).strip():
                 raise InputError(
@@ -126,31 +124,40 @@ def _rows(
             yield line, cells
 
 
-def _split(
-    path: Path, lines: Sequence[str], start: int, separator: str, width: int
-) -> Iterator[tuple[int, list[str]]]:
-    """Each row's first line and its cells.
+def _split(path: Path, start: int, separator: str, width: int) -> Iterator[tuple[int, list[str]]]:
+    """The first line and the cells of each row after the line `start`.
 
     Most TSV files are written without quoting, so their quotation marks are part of the text.
     Read as CSV, two stray ones would join all the rows between them into one cell.
     """
-    is_row_a_line = all(line.count(separator) == width - 1 for line in lines if line.strip())
-    if is_row_a_line and separator == "\t":
-        for number, line in enumerate(lines, start + 1):
+
+    def are_rows(lines: Iterable[str]) -> bool:
+        return all(line.count(separator) == width - 1 for line in lines if line.strip())
+
+    is_row_a_line = cache(lambda: are_rows(_lines(path, start)))
+    if separator == "\t" and is_row_a_line():
+        for number, line in enumerate(_lines(path, start), start + 1):
             yield number, [*map(_unquoted, line.rstrip("\n").split(separator))]
         return
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(
+        _lines(path, start), delimiter=separator, skipinitialspace=True, strict=True
+    )
     done = 0
     try:
         for cells in reader:
-            if reader.line_num > done + 1 and width > 1 and (is_row_a_line or separator == "\t"):
-                joined = [line for line in lines[done : reader.line_num] if line.strip()]
-                if all(line.count(separator) == width - 1 for line in joined):
+            if reader.line_num > done + 1 and width > 1:
+                joined = separator.join(cells).split("\n")
+                if are_rows(joined) and (separator == "\t" or is_row_a_line()):
                     raise csv.Error(f"a quotation mark joins {len(joined):,} rows into one")
             yield start + done + 1, cells
             done = reader.line_num
     except csv.Error as error:
         raise InputError(f"{path}, line {start + done + 1}: {error}. Check the quotes.") from error
+
+
+def _lines(path: Path, start: int = 0, stop: int | None = None) -> Iterator[str]:
+    with opened(path) as file:
+        yield from islice(file, start, stop)
 
 
 def _unquoted(cell: str) -> str:

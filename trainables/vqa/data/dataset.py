@@ -3,13 +3,14 @@
 from collections import Counter
 from pathlib import Path
 
+from trainables.data.records import Record, as_list, as_texts
 from trainables.data.splitting import SPLITS, hold_out
 from trainables.interface import Split
 from trainables.settings import InputError
 from trainables.vqa.data import own_table, published
 from trainables.vqa.data.images import Embedded, ImageRef, find_images
 from trainables.vqa.data.items import Dataset, Item, normalise_answer, normalise_question
-from trainables.vqa.data.records import SPLIT_VALUES, Record, as_list, as_texts, meaning
+from trainables.vqa.data.records import SPLIT_VALUES, meaning
 from trainables.vqa.data.source import Source
 
 _FORMATS = {

@@ -8,6 +8,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from trainables.data.records import embedded_bytes
 from trainables.hashing import digest_of_bytes, file_digest
 from trainables.settings import InputError
 
@@ -99,12 +100,6 @@ def embed(content: bytes, path: Path, cell: Cell) -> Embedded:
 
     with images.reading(f"an image in {path}"):
         return Embedded(digest_of_bytes(content), path, cell, images.correction(content))
-
-
-def embedded_bytes(value: Any) -> bytes | None:
-    """The image in a cell: bare bytes, or Hugging Face's struct of `bytes` and `path`."""
-    content = value.get("bytes") if isinstance(value, dict) else value
-    return content if isinstance(content, bytes) else None
 
 
 def image_digest(image: ImageRef) -> str:

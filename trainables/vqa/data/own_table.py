@@ -14,18 +14,10 @@ from typing import Any, NamedTuple
 
 from trainables.data.files import expand
 from trainables.data.names import find_spelling, suggest
+from trainables.data.records import Record, as_list, as_text, as_texts, is_turn
 from trainables.settings import InputError
 from trainables.vqa.data.images import Embedded, ImageName, embedded_bytes
-from trainables.vqa.data.records import (
-    SPLIT_VALUES,
-    Record,
-    as_list,
-    as_text,
-    as_texts,
-    is_turn,
-    meaning,
-    read_records,
-)
+from trainables.vqa.data.records import SPLIT_VALUES, meaning, read_records
 from trainables.vqa.data.source import Role, Source
 
 _USUAL_NAMES: dict[Role, tuple[str, ...]] = {

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from trainables.data.files import first_present, read_text, require_files
+from trainables.data.records import Record
 from trainables.settings import InputError
 from trainables.vqa.data.images import ImageName
 from trainables.vqa.data.items import normalise_answer
-from trainables.vqa.data.records import Record, read_records
+from trainables.vqa.data.records import read_records
 from trainables.vqa.data.source import Source
 
 _QUESTION_COLUMNS = ("question", "answer", "answer_type")
