@@ -1,5 +1,6 @@
 """What all the commands share: `key=value` arguments, `--help`, errors and exit statuses."""
 
+import errno
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -12,6 +13,12 @@ from trainables import InputError, Settings
 
 SUCCESS, STAGES_FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 HELP_FLAGS = ("-h", "--help")
+REFUSED_BY_THE_SYSTEM = {
+    *(errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOSPC, errno.EDQUOT),
+    *(errno.EIO, errno.ESTALE, errno.ENAMETOOLONG, errno.ELOOP, errno.EPIPE),
+}
+"""Faults of the user's disks and paths. Any other OSError, such as a file that is missing though
+nobody checked for it, is a bug and keeps its traceback."""
 S = TypeVar("S", bound=Settings)
 
 
@@ -33,6 +40,8 @@ def run_command(
             return SUCCESS
         return command(arguments)
     except (InputError, OSError) as error:
+        if isinstance(error, OSError) and error.errno not in REFUSED_BY_THE_SYSTEM:
+            raise
         print(f"error: {error}", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:

@@ -32,7 +32,7 @@ def absolute(location: str | Path) -> str:
         return "s3://" + text[len("s3://") :].strip("/")
     if "://" in text:
         raise InputError(f"{text} is neither a folder nor an s3:// URL")
-    return str(Path(text).expanduser().resolve())
+    return os.path.realpath(Path(text).expanduser())
 
 
 def shared(name: str) -> str | None:

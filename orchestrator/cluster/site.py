@@ -9,12 +9,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import yaml
-
 from orchestrator.cluster.gpus import count_gpus
 from orchestrator.cluster.ray_start import join
 from orchestrator.planning.nodes import Compute
 from orchestrator.study import Resources
+from orchestrator.study.yaml_files import read_yaml
 from orchestrator.wording import count
 from trainables import InputError
 
@@ -133,8 +132,9 @@ def _cluster_machines() -> list[Machine]:
 
 def possible_machines() -> list[Machine]:
     """The machines that a cloud's autoscaler may start. It does so once trials wait for them."""
-    with suppress(FileNotFoundError):  # `ray up` leaves this file on the head.
-        config = yaml.safe_load((Path.home() / "ray_bootstrap_config.yaml").read_bytes())
+    file = Path.home() / "ray_bootstrap_config.yaml"  # `ray up` leaves it on the head.
+    if file.exists():
+        config = read_yaml(file)
         kinds, head = config.get("available_node_types", {}), config.get("head_node_type")
         possible = [
             kind.get("resources", {})

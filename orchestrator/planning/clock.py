@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 
 from orchestrator.planning.graph import Graph
 from orchestrator.planning.plan import make_plan
@@ -15,8 +16,10 @@ SLACK = 1.5
 class Clock:
     """All that a sampler knows of time and machines. Until `load`, there is no limit."""
 
-    def __init__(self, store: Store, workers: int) -> None:
-        self._store = store
+    def __init__(
+        self, store: Store, workers: int, now: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._store, self._now = store, now
         self.workers = workers
         """How many stages run at once."""
         self.limit = math.inf
@@ -25,7 +28,7 @@ class Clock:
         self.groups_ended = 0
         """The groups of runs that have ended in this command, well or badly."""
         self._groups_ended_before = 0
-        self._began = time.monotonic()
+        self._began = self._now()
         self._file = ""
 
     def load(self, work_id: str, limit: float) -> None:
@@ -37,7 +40,7 @@ class Clock:
 
     def resume(self) -> None:
         """Run on from where earlier commands stopped. Planning and MLflow's check are not timed."""
-        self._began = time.monotonic() - self.spent_before
+        self._began = self._now() - self.spent_before
 
     @property
     def is_limited(self) -> bool:
@@ -72,19 +75,19 @@ class Clock:
         for key, prepared in following.preparations.items():
             if prepared.preparation.seeded and (record := self._store.record(key)):
                 seconds += new_seeds * record["seconds"]
-        if time.monotonic() + SLACK * seconds <= self.deadline:
+        if self._now() + SLACK * seconds <= self.deadline:
             return True
         # Runs that the store holds cost no time, so a resumed sweep gets as far again.
         return not make_plan(following, self._store).nodes
 
     def spend_all(self) -> None:
         """The time that is left fits nothing, so the same command should not try again."""
-        self._began = min(self._began, time.monotonic() - self.limit)
+        self._began = min(self._began, self._now() - self.limit)
 
     def save(self) -> None:
         if not self.is_limited:
             return
-        spent = min(time.monotonic() - self._began, self.limit)
+        spent = min(self._now() - self._began, self.limit)
         store = self._store.impatient()
         spent_before, ended_before = store.read_json(self._file) or (0, 0)
         store.put_json(self._file, [max(spent, spent_before), max(self.groups_ended, ended_before)])

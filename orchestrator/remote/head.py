@@ -13,14 +13,13 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-import yaml
-
 from orchestrator.cli import BAD_INPUT, SUCCESS, run_command
 from orchestrator.execution.jobs import REINSTALL, code_digest
 from orchestrator.pipeline import run_study
 from orchestrator.places import is_on_network, local_disk
 from orchestrator.remote import submit as laptop
 from orchestrator.study.loading import build_study
+from orchestrator.study.yaml_files import read_yaml
 from orchestrator.wording import count
 from trainables import InputError, user_code
 
@@ -45,7 +44,7 @@ def ready() -> int:
         # As a job, it ends when Ray does.
         JobSubmissionClient(DASHBOARD).submit_job(entrypoint=shlex.join(server))
 
-    config = yaml.safe_load((Path.home() / "ray_bootstrap_config.yaml").read_bytes())
+    config = read_yaml(Path.home() / "ray_bootstrap_config.yaml")
     wanted = 1 + len(config["provider"].get("worker_ips", ()))
     print(f"Waiting for {count(wanted, 'machine')}. `ray monitor` shows the workers' set-up.")
     until, alive = time.monotonic() + WORKERS_PATIENCE, [("state", "=", "ALIVE")]

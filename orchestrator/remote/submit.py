@@ -8,14 +8,13 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-import yaml
-
 from orchestrator.cli import BAD_INPUT, STAGES_FAILED, SUCCESS
 from orchestrator.execution.jobs import code_digest
 from orchestrator.results.folder import claimed
 from orchestrator.study import Study
 from orchestrator.study.commands import find_named_files
 from orchestrator.study.search_space import SearchSpace
+from orchestrator.study.yaml_files import read_yaml
 from trainables import InputError, digest, user_code
 
 JOBS = "~/.task-order-sweep/jobs"
@@ -28,6 +27,8 @@ WITH_FAILURES = 3
 def submit(study: Study, cluster: Path) -> int:
     """Follow the sweep to its end, and return its exit status."""
     ssh = _ssh(cluster.expanduser())
+    if not shutil.which("ssh"):
+        raise InputError("cluster= reaches the head by ssh, which is not on the PATH")
     here_only = ("cluster", "out")
     layers = [
         {key: value for key, value in layer.items() if key not in here_only}
@@ -98,12 +99,12 @@ def _fetch(ssh: list[str], job: str, study: Study) -> Path:
 
 
 def _ssh(cluster: Path) -> list[str]:
+    config = read_yaml(cluster)
     try:
-        config = yaml.safe_load(cluster.read_bytes())
         provider, user = config["provider"], config["auth"]["ssh_user"]
         # Ray keeps a lab's addresses in /tmp, which a restarted laptop has lost.
         head = provider["type"] == "local" and provider.get("external_head_ip", provider["head_ip"])
-    except (yaml.YAMLError, LookupError, TypeError) as error:
+    except (LookupError, TypeError) as error:
         raise InputError(f"{cluster} is not a cluster file like cluster.yaml: {error}") from None
     if head == "HEAD_ADDRESS":
         raise InputError(f"fill in {cluster}, and run `ray up {cluster}` first")

@@ -60,6 +60,8 @@ def naming_a_full_disk(out: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if error.filename in map(str, (out, *out.parents)):
+            raise InputError(f"cannot write to the folder {out}: {error.strerror}") from None
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
         raise InputError(

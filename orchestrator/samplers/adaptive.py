@@ -216,6 +216,8 @@ class AdaptiveSampler(Sampler):
         rules += self.identity()
         if study.balanced:
             rules.append(["balanced", study.balanced.size])
+        if (study.balanced or study.sampler) and self.seeds != sorted(self.seeds):
+            rules.append(self.seeds)  # The first seed has a part of its own.
         return digest([one_order.id, list(study.orders.items()), study.max_drawn, plain(rules)])
 
 

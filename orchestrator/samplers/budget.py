@@ -29,7 +29,8 @@ class BudgetSampler(AdaptiveSampler):
         return Choice(groups, f"orders {self._done + 1:,} to {self._asked_for:,}")
 
     def identity(self) -> list[Json]:
-        return []  # The names of released results folders hold nothing more.
+        # Only with no orders to draw could it be taken for a search beside the same named orders.
+        return [] if self.study.max_drawn else super().identity()
 
     def describe(self, graphs: Sequence[Graph]) -> dict[str, str]:
         rows = super().describe(graphs)

@@ -18,6 +18,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 import search_spaces
 from orchestrator.study.fields import dotted
+from orchestrator.study.yaml_files import TextLoader, read_yaml
 from orchestrator.wording import unknown
 from trainables import InputError, Json
 
@@ -30,25 +31,6 @@ SHIPPED, SHIPPED_SPACES = (
     for pattern in ("studies/*.yaml", "spaces/*.yaml")
 )
 QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
-
-
-class TextLoader(yaml.SafeLoader):
-    """YAML's structure, without its guesses at the types of values."""
-
-    yaml_implicit_resolvers = {  # noqa: RUF012
-        first: [rule for rule in rules if rule[0].endswith((":null", ":merge"))]
-        for first, rules in yaml.SafeLoader.yaml_implicit_resolvers.items()
-    }
-
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        """PyYAML would keep the last of two equal keys without a word."""
-        node, seen = super().compose_mapping_node(anchor), set()
-        for key, _ in node.value:
-            name = str(key.value)
-            if name in seen and name != "<<":
-                raise yaml.MarkedYAMLError(None, None, f"duplicate key {name}", key.start_mark)
-            seen.add(name)
-        return node
 
 
 def file_layers(study: str, beside: Path = Path(), extended_by: Sequence[Path] = ()) -> list[Layer]:
@@ -96,7 +78,7 @@ def space_layers(space: str, study: Sequence[Layer], beside: Path = Path()) -> l
 
 def shipped_description(study: str) -> str:
     """Only the study's own file is read, since merging all of them would take `--help` seconds."""
-    return yaml.load(SHIPPED[study].read_bytes(), TextLoader)["description"]
+    return read_yaml(SHIPPED[study])["description"]
 
 
 def listed(value: object) -> list[str]:
@@ -164,17 +146,14 @@ def merge(layers: Sequence[Layer]) -> Layer:
 
 
 def _read(what: str, name: str, shipped: Mapping[str, Path], beside: Path) -> tuple[Path, Layer]:
-    file = shipped.get(name) or (beside / Path(name).expanduser()).resolve()
+    file = shipped.get(name) or Path(os.path.realpath(beside / Path(name).expanduser()))
     if not file.is_file():
         if file.suffix.lower() in (".yaml", ".yml"):
             raise InputError(f"there is no {what} file {file}")
         raise unknown(what, name, shipped)
-    with _reading(str(file)), file.open("rb") as stream:
-        layer = yaml.load(stream, TextLoader) or {}
+    layer = read_yaml(file, TextLoader) or {}
     if not isinstance(layer, dict):
         raise InputError(f"{file} must hold lines of `key: value`")
-    with _reading(str(file)):
-        OmegaConf.create(layer)  # It refuses what cannot be merged, such as a list inside itself.
     return file, layer
 
 
@@ -182,5 +161,5 @@ def _read(what: str, name: str, shipped: Mapping[str, Path], beside: Path) -> tu
 def _reading(what: str) -> Iterator[None]:
     try:
         yield
-    except (yaml.YAMLError, OmegaConfBaseException, OSError, TypeError) as error:
+    except (yaml.YAMLError, OmegaConfBaseException, TypeError) as error:
         raise InputError(f"cannot read {what}: {error}") from None

@@ -1,5 +1,6 @@
 """The engine's own settings. A study's other keys belong to its problem and its methods."""
 
+import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
@@ -304,7 +305,7 @@ class Study:
         settings, found = self.settings, self.code.depends
         if settings.depends not in found:
             written = [Path(settings.store.path), settings.out or Path("results")]
-            kept_out = [folder.expanduser().resolve() for folder in written]
+            kept_out = [Path(os.path.realpath(folder.expanduser())) for folder in written]
             found[settings.depends] = user_code.find_files(settings.depends, kept_out)
         return found[settings.depends]
 

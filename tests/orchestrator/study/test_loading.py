@@ -135,6 +135,37 @@ def test_a_bad_file_is_explained(tmp_path, text, message):
         load_study([study_file(tmp_path, text)])
 
 
+LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))
+MERGES = "a0: &a0 {x: 1}\n" + "".join(
+    f"a{n + 1}: &a{n + 1} {{<<: [{f'*a{n},' * 9}]}}\n" for n in range(9)
+)
+
+
+@pytest.mark.parametrize("key", ["study", "space", "cluster"])
+@pytest.mark.parametrize(
+    ("text", "limit"),
+    [
+        (LAUGHS, "at most 10,000 values"),
+        (MERGES, "at most 10,000 values"),
+        ("a: &a [*a]", "at most 20 deep"),
+        ("a: &a {b: *a}", "at most 20 deep"),
+        ("a: " + "[" * 21 + "]" * 21, "at most 20 deep"),
+        ("- " * 5000 + "x", "at most 20 deep"),
+    ],
+    ids=range(6),
+)
+def test_yaml_past_a_limit_is_refused(sweep, tmp_path, key, text, limit):
+    (tmp_path / "mine.yaml").write_text(text)
+    swept = sweep(f"{key}=mine.yaml")
+    assert (swept.status, limit in swept.said) == (2, True), swept.said
+
+
+def test_a_few_aliases_are_read(tmp_path):
+    text = "extends: demo\nmethods: [ewc, pa_ewc]\newc: &both {w_ewc: 2}\npa_ewc: {<<: *both}"
+    methods = load_study([study_file(tmp_path, text)]).methods
+    assert [method.w_ewc for method in methods.values()] == [2, 2]
+
+
 @pytest.mark.parametrize("study", SHIPPED)
 def test_the_resolved_settings_are_a_study_file(tmp_path, study):
     import yaml
