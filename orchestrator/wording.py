@@ -44,11 +44,6 @@ def abbreviations(names: Sequence[str]) -> dict[str, str]:
     return dict(zip(names, short, strict=True))
 
 
-def assumed_direction(metric: str, direction: str) -> str:
-    better, other = ("lower", "maximize") if direction == "minimize" else ("higher", "minimize")
-    return f"A {better} {metric} is taken to be better. If it is not, pass direction={other}."
-
-
 def unknown(what: str, name: object, valid: Iterable[str], hint: str = "") -> InputError:
     """The error for a name that is not valid. `hint` takes the place of the list of valid ones."""
     by_lower = {candidate.lower(): candidate for candidate in valid}

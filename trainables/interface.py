@@ -199,6 +199,8 @@ class Problem(Settings, ABC):
     """Whether its model must be told which task an item is of."""
     disclaimer: ClassVar[str] = ""
     """A few words that every figure and table must carry, such as that the data is generated."""
+    is_generated: ClassVar[bool] = False
+    """Whether its items are made up, so that a report may show them without `examples=true`."""
     drawing: ClassVar[str] = ""
     """The caption of what `draw` shows. Without a caption, `draw` is never called."""
     memory_settings: ClassVar[str] = "the batch size"
@@ -278,6 +280,8 @@ class Method(Settings, ABC):
     """Whether the models that it trains must be told which task an item is of."""
     is_trivial: ClassVar[bool] = False
     """Whether it is a baseline that any real method should beat. The report says if none does."""
+    is_reference: ClassVar[bool] = False
+    """Whether it does not learn continually. The report then shows it outside the ranking."""
 
     @abstractmethod
     def fit(self, stage: Stage, state: State, memory: State) -> State:

@@ -7,11 +7,16 @@ python -m orchestrator.report experiment=NAME [sweep=ID] out=DIR
   sweep=       which of its sweeps, if it holds several
   out=         the folder to write to (default: report)
   metric=      which metric, if the table holds several (default: the sweep's own)
-  direction=   minimize or maximize, also as direction.METRIC= (default: by the metric's name)
+  direction=   minimize or maximize, also as direction.METRIC= (needed unless it is well known)
   compare_with= the method that every other is compared with (default: all pairs)
   methods=     the methods to show, in this order (default: all, ranked)
   labels.NAME= how to show a method or a task
   baselines=   the methods that are trivial baselines (default: the sweep's own)
+  references=  the methods to show outside the ranking (default: the sweep's own, or else
+               joint and individual)
+  trust_seeds= the methods that do use their seeds, although those change next to nothing
+  ignore=      further columns over whose values runs may be pooled, such as gpu
+  check_studies= false joins sweeps whose study.yaml files show different data
   check_scale= false takes a table in which some scores seem to be fractions and others points
   split=       which split (default: test)
   settings=    the columns of the swept settings, as a,b (default: those that tell rows apart)
@@ -29,9 +34,10 @@ from orchestrator.report import Extras, write_report
 from orchestrator.report.answer import answer
 from orchestrator.report.from_table import Options, claim, find_in_table
 from orchestrator.report.verdict import verdict
-from orchestrator.results.about import About
 from orchestrator.results.folder import naming_a_full_disk
-from orchestrator.results.reading import read_about, read_several, read_table
+from orchestrator.results.joining import about_tables
+from orchestrator.results.reading import read_several, read_table
+from orchestrator.results.stored import read_about
 from orchestrator.study.fields import dotted
 from orchestrator.study.layers import Layer, listed
 from orchestrator.tracking.fetch import fetch
@@ -47,17 +53,14 @@ def _report(arguments: Sequence[str]) -> int:
     with tempfile.TemporaryDirectory() as folder:
         if options.scores:
             paths = _paths(options.scores)
-            about = About(title=", ".join(dict.fromkeys(path.name for path in paths)))
+            scores, about = read_several(paths), about_tables(paths, options.check_studies)
         else:
             paths = [Path(folder, "scores.csv")]
             about = fetch(options.experiment, options.sweep or None, Path(folder))
-        path, scores, stages = paths[0], read_several(paths), None
-        if len(paths) > 1:
-            about = _joined(about, [*filter(None, map(read_about, paths))])
-        elif recorded := read_about(path):
-            about = recorded
-            if path.with_name("stages.csv").exists() and not about.unfinished:
-                stages = read_table(path.with_name("stages.csv"))
+            scores, about = read_several(paths), read_about(paths[0]) or about
+        logged = paths[0].with_name("stages.csv")
+        has_stages = about.sweep and not about.unfinished and logged.exists()
+        stages = read_table(logged) if has_stages else None
     command = f"python -m orchestrator.report {shlex.join(arguments)}"
     findings = find_in_table(scores, replace(about, commands=[*about.commands, command]), options)
     out = Path(options.out).expanduser()
@@ -66,7 +69,15 @@ def _report(arguments: Sequence[str]) -> int:
         claim(out, {"of": source, "metric": findings.about.metric, "split": findings.about.split})
         write_report(out, findings, Extras(stages))
     notes = (f"Note: {note}" for note in findings.about.notes)
-    print(*findings.warnings, *verdict(findings), "", *answer(findings), *notes, sep="\n")
+    print(
+        *filter(None, [about.disclaimer]),
+        *findings.warnings,
+        *verdict(findings),
+        "",
+        *answer(findings),
+        *notes,
+        sep="\n",
+    )
     print(f"Report   {out / 'report.html'}")
     return SUCCESS
 
@@ -75,20 +86,6 @@ def _paths(typed: str) -> list[Path]:
     """A file's own name may hold a comma."""
     names = [typed] if Path(typed).expanduser().exists() else listed(typed)
     return [Path(name).expanduser() for name in dict.fromkeys(names or [typed])]
-
-
-def _joined(about: About, recorded: Sequence[About]) -> About:
-    """What several sweeps said of themselves, as far as it holds for them together."""
-    metrics = {sweep.metric for sweep in recorded}
-    return replace(
-        about,
-        metric=metrics.pop() if len(metrics) == 1 else "",
-        disclaimer=" ".join(dict.fromkeys(sweep.disclaimer for sweep in recorded)).strip(),
-        notes=[*dict.fromkeys(note for sweep in recorded for note in sweep.notes)],
-        labels={name: text for sweep in recorded for name, text in sweep.labels.items()},
-        baselines=[method for sweep in recorded for method in sweep.baselines],
-        commands=[command for sweep in recorded for command in sweep.commands],
-    )
 
 
 def _spell_out(layer: Layer) -> Layer:

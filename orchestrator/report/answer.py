@@ -62,14 +62,17 @@ def _means(findings: Findings, final: pd.DataFrame) -> Iterator[str]:
         yield "Lower is better."
     if rest := len(final) - len(named):
         yield f"These are the best; the tables have {rest} more."
-    if unscored := [arm.label for arm in findings.arms if arm.label not in {*final.arm}]:
+    if unscored := [
+        arm.label for arm in findings.arms if arm.label not in {*findings.by_final.arm}
+    ]:
         yield f"There is no mean for {listing(unscored)}."
 
 
 def _verdict(findings: Findings, score: str) -> Iterator[str]:
     """The leader against each of the others."""
     table, digits = findings.comparisons, findings.digits
-    table = table[table.score == score]
+    is_ranked = ~(table.better.isin(findings.references) | table.worse.isin(findings.references))
+    table = table[is_ranked & (table.score == score)]
     if table.empty:
         return
     what = "final score" if score == "final" else score
@@ -172,7 +175,7 @@ def _limits(findings: Findings, final: pd.DataFrame) -> Iterator[str]:
     elif len(one_seed):
         which = f" for {listing([*one_seed])}" if len(one_seed) < len(final) else ""
         yield f"With one seed there is no interval{which}: orders share their training noise."
-    elif final.low.isna().any():
+    elif (final.low.isna() & (final.orders == 1)).any():
         yield "One order cannot give an interval for the mean over all orders."
     elif (final.seeds == 2).any():
         yield "With two seeds, an interval can be far too wide or too narrow; add a third."
@@ -213,7 +216,7 @@ def _overview(findings: Findings) -> str:
     digits = findings.digits
     table = pd.DataFrame(
         {
-            "method": arm.label,
+            "method": findings.with_role(arm.label),
             "orders": row.orders if row.own_seeds else f"{row.orders}/{_counted_orders(arm)}",
             "seeds": row.orders * row.seeds if row.own_seeds else row.seeds,
             "final": fixed(row.mean, digits),
@@ -223,7 +226,13 @@ def _overview(findings: Findings) -> str:
         }
         for arm, row, lost in zip(findings.arms, final, forgetting, strict=True)
     )
-    return "\n".join([table.to_string(index=False), *findings.warnings])
+    return "\n".join(
+        [
+            table.to_string(index=False),
+            *filter(None, [findings.about.disclaimer]),
+            *findings.warnings,
+        ]
+    )
 
 
 def _counted_orders(arm: Arm) -> int:

@@ -51,6 +51,7 @@ def explorer_data(findings: Findings, orders: pd.DataFrame, room: int) -> dict[s
         ],
         "abbreviate": names.abbreviates_orders,
         "methods": [[arm.label, arm.method] for arm in findings.arms],
+        "stamp": findings.stamp,
         "scores": SCORES,
         "digits": findings.digits,
         "sign": sign_of(findings.direction),

@@ -31,11 +31,13 @@ class Extras(NamedTuple):
 
 def extras_of(graph: Graph, tables: Tables, findings: Findings, store: Store) -> Extras:
     published = graph.study.settings.published
+    # A report is sent to others, so it holds real items only if that was asked for.
+    may_show_items = graph.study.settings.examples or graph.study.problem.is_generated
     return Extras(
         stages=tables.stages,
         costs=tables.costs,
-        drawings=draw_extremes(graph, store, findings),
-        gallery=gallery(graph, store),
+        drawings=draw_extremes(graph, store, findings) if may_show_items else None,
+        gallery=gallery(graph, store) if may_show_items else None,
         published=published,
         beside_published=beside_published(
             published, tables.scores, tables.runs, findings.about.metric

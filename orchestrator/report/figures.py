@@ -51,7 +51,7 @@ def distribution(findings: Findings) -> Figure:
     arms, about = findings.shown, findings.about
     scores = [score for score in HEADLINE if len(findings.rows(score))]
     is_stacked = len(arms) <= MAX_STACKED
-    names = [wrapped(arm.label, 1.1, size=6.5) for arm in arms]
+    names = [wrapped(findings.with_role(arm.label), 1.1, size=6.5) for arm in arms]
     left = width_of(*names, size=6.5) + 0.1
     row = max(height_of(*names), float(np.clip(0.9 / len(arms), 0.24, 0.4)))
     width = (COLUMN - left) / (1 if is_stacked else len(scores)) - 0.12

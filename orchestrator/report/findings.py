@@ -4,21 +4,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from orchestrator import statistics
+from orchestrator.report.formats import listing
 from orchestrator.report.metrics import Metric, metric_in, steps_of, untrained
 from orchestrator.report.names import TaskNames
 from orchestrator.results.about import About
 from orchestrator.statistics import Arm, Estimate
 from orchestrator.statistics.arms import HEADLINE
 from orchestrator.statistics.comparisons import find_control
-from orchestrator.statistics.scores import DIRECTION_COLUMN, SCORES, better_sign
+from orchestrator.statistics.scores import SCORES, better_sign
 from orchestrator.statistics.summary import COLUMNS
-from orchestrator.wording import assumed_direction, count
+from orchestrator.wording import count
 from trainables import Direction, InputError
 
 MAX_SPELLED = 10**15
@@ -65,8 +66,6 @@ class Findings:
     metric: Metric
     """The one that the verdict is about."""
     other_metrics: Sequence[Metric] = ()
-    guessed: Sequence[str] = ()
-    """The other metrics whose direction is taken from their names."""
 
     @property
     def arms(self) -> Sequence[Arm]:
@@ -78,7 +77,7 @@ class Findings:
 
     @property
     def direction(self) -> Direction:
-        return self.metric.direction
+        return self.metric.direction or "maximize"  # Only a table with no score may lack it.
 
     @cached_property
     def names(self) -> TaskNames:
@@ -86,9 +85,17 @@ class Findings:
 
     @cached_property
     def ranked(self) -> pd.DataFrame:
-        """The summary of the final score, with the best arm first."""
+        """The summary of the final score, with the best arm first. It leaves out the references."""
+        return self.by_final[~self.by_final.arm.isin(self.references)]
+
+    @cached_property
+    def by_final(self) -> pd.DataFrame:
         lowest_first = self.direction == "minimize"
         return self.rows("final").sort_values("mean", ascending=lowest_first, kind="stable")
+
+    @cached_property
+    def references(self) -> set[str]:
+        return {arm.label for arm in self.arms if arm.is_reference}
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -107,7 +114,8 @@ class Findings:
     @cached_property
     def leads(self) -> pd.DataFrame:
         """How far the best arm is ahead of each that it is compared with, from the second down."""
-        return self.differences_from(self.ranked.arm.iloc[0])
+        leads = self.differences_from(self.ranked.arm.iloc[0])
+        return leads[~leads.index.isin(self.references)]
 
     @cached_property
     def unbeaten_baselines(self) -> list[str]:
@@ -134,7 +142,7 @@ class Findings:
         ahead, behind = pairs[pairs.better == arm], pairs[pairs.worse == arm]
         turned = behind.assign(difference=-behind.difference, low=-behind.high, high=-behind.low)
         both = pd.concat([ahead.set_index("worse"), turned.set_index("better")])
-        both = both.loc[[other for other in self.ranked.arm if other in both.index]]
+        both = both.loc[[other for other in self.by_final.arm if other in both.index]]
         return both.assign(is_beaten=both.low > 0)
 
     @cached_property
@@ -145,7 +153,7 @@ class Findings:
         return untrained(next(arm for arm in self.arms if arm.label == best))
 
     @cached_property
-    def reference(self) -> str:
+    def control(self) -> str:
         """The arm that the others are compared with: that of `compare_with`, or else the best."""
         control = find_control(self.arms, self.about.compare_with)
         return control.label if control else self.ranked.arm.iloc[0]
@@ -156,17 +164,17 @@ class Findings:
 
     @cached_property
     def listed(self) -> list[Arm]:
-        """The arms as `methods=` orders them, or else from the best down."""
-        rank = {label: place for place, label in enumerate(self.ranked.arm)}
+        """The arms as `methods=` orders them, or else from the best down. References are last."""
+        rank = {label: place for place, label in enumerate(self.by_final.arm)}
         arms = sorted(self.arms, key=lambda arm: rank.get(arm.label, len(rank)))
         if asked := [*self.about.methods]:
             arms.sort(key=lambda arm: asked.index(arm.method))
-        return arms
+        return sorted(arms, key=lambda arm: arm.is_reference)
 
     @cached_property
     def shown(self) -> list[Arm]:
         """The arms that figures have room for: those with the best final scores."""
-        best = {*self.ranked.head(MAX_SHOWN).arm}
+        best = {*self.by_final.head(MAX_SHOWN).arm}
         return [arm for arm in self.listed if arm.label in best]
 
     @cached_property
@@ -236,14 +244,18 @@ class Findings:
                 "(order_source). They are taken as a random sample. If they were picked by hand, "
                 "or are those that a running sweep finished first, they are not a fair sample."
             )
-        for arm in self.arms:
-            values = arm.grid("final").values
-            if min(values.shape) > 1 and np.ptp(values) and not np.ptp(values, axis=1).any():
-                warnings.append(
-                    f"Every seed of {arm.label} gives the same scores. Unless it is deterministic, "
-                    "the seed was not used, and its intervals are too narrow."
-                )
+        if idle := [arm for arm in self.arms if arm.has_idle_seeds]:
+            names = ",".join(dict.fromkeys(arm.method for arm in idle))
+            warnings.append(
+                f"The seeds of {listing([arm.label for arm in idle])} change next to nothing, so "
+                "they count as one seed, which gives no interval and no test. Make the program "
+                f"use its seed or, if it does or has no use for one, pass trust_seeds={names}."
+            )
         return warnings
+
+    def with_role(self, arm: str) -> str:
+        role = "trivial" if arm in self.baselines else "reference" if arm in self.references else ""
+        return f"{arm} ({role})" if role else arm
 
     def rows(self, score: str) -> pd.DataFrame:
         """The summary of one score, for the arms that have it."""
@@ -286,12 +298,6 @@ def find(scores: pd.DataFrame, about: About, planned: pd.DataFrame | None = None
         notes.append("No score is above 1. They are shown as they are, not turned into points.")
     if in_points and not values.between(0, 100).all():
         notes.append("Some scores are outside 0 to 100.")
-    stated: set[str] = set()
-    if DIRECTION_COLUMN in scores:
-        stated = {*scores.metric[scores[DIRECTION_COLUMN].isin(get_args(Direction))].unique()}
-    guessed = [other.name for other in others if other.name not in stated]
-    if about.metric not in stated and not (about.sweep and in_points):
-        notes.append(assumed_direction(about.metric, direction))
     if not about.sweep and any(arm.design == "sample" for arm in arms):
         notes.append(
             "The table does not say whether its sweep had finished. If not, the orders that ended "
@@ -309,7 +315,7 @@ def find(scores: pd.DataFrame, about: About, planned: pd.DataFrame | None = None
             "No run has reached its last step. Step 0 is the untrained model: if the table counts "
             "the first task as step 0, add 1 to every step."
         )
-    return Findings(replace(about, notes=[*dict.fromkeys(notes)]), metric, others, guessed)
+    return Findings(replace(about, notes=[*dict.fromkeys(notes)]), metric, others)
 
 
 def coverage(row: pd.Series, arm: Arm) -> str:

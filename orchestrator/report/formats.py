@@ -20,6 +20,8 @@ class Table:
     """What its CSV file holds, if not the cells."""
     bold: Collection[tuple[int, int]] = ()
     """The row and the column of each cell that is the best of its kind."""
+    disclaimer: str = ""
+    """For its CSV file, which has no caption."""
 
 
 def markdown(table: Table) -> str:

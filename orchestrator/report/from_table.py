@@ -1,7 +1,7 @@
 """The report of a score table that comes without its study, as from another tool."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,10 +10,11 @@ import pandas as pd
 from orchestrator.report.findings import Findings, find
 from orchestrator.results.about import About
 from orchestrator.results.folder import PLANNED, REPORT
+from orchestrator.results.joining import DATA_NAMES
 from orchestrator.results.reading import mixed_scales, swept_settings, without_repeats
-from orchestrator.statistics.scores import DIRECTION_COLUMN, KNOWN_COLUMNS, RUN, direction_in
+from orchestrator.statistics.scores import DIRECTION_COLUMN, KNOWN_COLUMNS, RUN
 from orchestrator.wording import check_labels, check_names, count
-from trainables import InputError, Settings, members_of, read_direction, setting
+from trainables import InputError, Settings, members_of, plain_name, read_direction, setting
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +30,10 @@ class Options(Settings):
     compare_with: str = setting("", "The method that every other is compared with.")
     methods: tuple[str, ...] = setting((), "The methods to show, in this order.")
     baselines: tuple[str, ...] = setting((), "The methods that are trivial baselines.")
+    references: tuple[str, ...] | None = setting(None, "The methods that are not ranked.")
+    trust_seeds: tuple[str, ...] = setting((), "The methods that are known to use their seeds.")
+    ignore: tuple[str, ...] = setting((), "The columns over whose values runs may be pooled.")
+    check_studies: bool = setting(True, "Whether to refuse sweeps on different data.")
     labels: dict[str, str] = setting(dict, "How to show a method or a task.")
     check_scale: bool = setting(True, "Whether to refuse a mix of fractions and points.")
 
@@ -52,14 +57,11 @@ def find_in_table(scores: pd.DataFrame, about: About, options: Options) -> Findi
     scores = _with_directions(scores, metric, options.direction)
 
     extra = [name for name in scores if name not in KNOWN_COLUMNS]
-    named = list(options.settings)
-    check_names("column", named, extra)
-    settings, notes = named or about.settings or swept_settings(scores), [*about.notes]
-    if ignored := [name for name in extra if name not in settings and scores[name].nunique() > 1]:
-        notes.append(
-            f"These columns were not used: {', '.join(ignored)}. If one is a swept setting, its "
-            "values are pooled here: name it in settings=."
-        )
+    check_names("column", [*options.settings, *options.ignore], extra)
+    scores = scores.drop(columns=[*options.ignore])
+    settings = [*options.settings] or about.settings or swept_settings(scores)
+    _check_pooling(scores[scores.split == split], settings, options.settings)
+    notes = [*about.notes]
     if settings:
         # A search gives test scores to its chosen trial alone, and the others are not missing.
         arms = scores.groupby(["method", *settings], dropna=False, observed=True).ngroup()
@@ -68,7 +70,7 @@ def find_in_table(scores: pd.DataFrame, about: About, options: Options) -> Findi
             notes.append(f"Left out, with no {split} score: {count(left_out, 'setting')}.")
             scores = scores[scored]
     if not about.sweep and options.check_scale:
-        notes += _check_scale(scores[(scores.metric == metric) & (scores.split == split)], metric)
+        _check_scale(scores[(scores.metric == metric) & (scores.split == split)])
     if "order_source" not in scores:
         scores = scores.assign(order_source=pd.Series("", scores.index, "category"))
     about = replace(about, metric=metric, split=split, settings=settings, notes=notes)
@@ -82,6 +84,10 @@ def _as_asked(scores: pd.DataFrame, about: About, options: Options) -> tuple[pd.
     tasks = [*dict.fromkeys(name for step in scores.task.unique() for name in members_of(step))]
     check_names("method", options.methods, methods)
     check_names("baseline", options.baselines, methods)
+    check_names("reference", options.references or (), methods)
+    check_names("method in trust_seeds", options.trust_seeds, methods)
+    if options.references is not None:
+        about = replace(about, references=options.references, told_the_task=())
     check_names("method or task to label", options.labels, [*methods, *tasks])
     labels = {**about.labels, **options.labels}
     check_labels(labels, options.methods or methods, tasks)
@@ -90,6 +96,7 @@ def _as_asked(scores: pd.DataFrame, about: About, options: Options) -> tuple[pd.
         labels=labels,
         methods=options.methods,
         baselines=options.baselines or about.baselines,
+        trusted_seeds=[*about.trusted_seeds, *options.trust_seeds],
     )
     if not 0 < len(options.methods) < len(methods):
         return scores, about
@@ -120,16 +127,32 @@ def _with_directions(scores: pd.DataFrame, metric: str, asked: Mapping[str, str]
     return scores.assign(**{DIRECTION_COLUMN: directions})
 
 
-def _check_scale(scores: pd.DataFrame, metric: str) -> list[str]:
-    doubt = mixed_scales(scores)
-    if not doubt:
-        return []
-    if direction_in(scores, metric) == "minimize":  # One loss can well be a tenth of another.
-        return [f"Check that every {metric} is in one unit: {doubt}."]
-    raise InputError(
-        f"the table seems to mix fractions with points: {doubt}. Put all on one scale or, if they "
-        "are already, add check_scale=false."
-    )
+def _check_pooling(scores: pd.DataFrame, settings: Sequence[str], named: Sequence[str]) -> None:
+    """Refuse a further column that may tell apart runs which the report would take to be alike."""
+    data_names = {plain_name(name) for name in DATA_NAMES}
+    for name in scores.columns.difference([*KNOWN_COLUMNS, *named]):
+        by_run = scores.groupby([*RUN, *settings], observed=True)[name]
+        if by_run.nunique().max() > 1:  # Such as a time stamp, it describes a score and no run.
+            continue
+        if plain_name(name) in data_names and scores[name].nunique() > 1:
+            raise InputError(
+                f"the column {name!r} shows scores on different data, which cannot be ranked "
+                f"together. Report each on its own or, if the data is the same, add ignore={name}."
+            )
+        if scores.groupby(["method", *settings], observed=True)[name].nunique().max() > 1:
+            raise InputError(
+                f"the column {name!r} differs between the runs of one method. To report each of "
+                f"its values on its own, add settings={','.join([*settings, name])}. To pool "
+                f"them, add ignore={name}."
+            )
+
+
+def _check_scale(scores: pd.DataFrame) -> None:
+    if doubt := mixed_scales(scores):
+        raise InputError(
+            f"the table seems to mix fractions with points: {doubt}. Put all on one scale or, if "
+            "they are already, add check_scale=false."
+        )
 
 
 def claim(out: Path, identity: Mapping[str, str]) -> None:

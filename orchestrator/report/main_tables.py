@@ -22,6 +22,7 @@ class Column(NamedTuple):
     numbers: pd.DataFrame
     """`mean`, and perhaps `low` and `high`, by arm."""
     sign: int
+    """0 if it is not known whether higher is better."""
     digits: int
 
 
@@ -51,11 +52,10 @@ def main_table(findings: Findings, margins: pd.DataFrame | None = None) -> Table
     start, _ = findings.untrained
     if pd.notna(start.mean) and UNTRAINED not in arms:
         numbers["final"].loc[UNTRAINED] = (start.mean, *start.interval())
-        sign, means = sign_of(findings.direction), numbers["final"]["mean"].reindex(arms)
-        is_ranked = not findings.about.methods
-        arms.insert(
-            int((sign * means > sign * start.mean).sum()) if is_ranked else len(arms), UNTRAINED
-        )
+        sign, means = sign_of(findings.direction), findings.ranked["mean"]
+        ahead = int((sign * means > sign * start.mean).sum())
+        last = len(arms) - len(findings.references)
+        arms.insert(last if findings.about.methods else ahead, UNTRAINED)
     columns = [
         Column(_headed(score.replace("_", " "), sign), rows, sign, digits)
         for score, rows in numbers.items()
@@ -74,8 +74,10 @@ def main_table(findings: Findings, margins: pd.DataFrame | None = None) -> Table
     if "just_learned" in numbers:
         caption += ", and just learned the mean of each task straight after it was learned"
     caption += ". The best is bold."
-    if len(findings.ranked) > 1:
-        against = findings.reference
+    if findings.references:
+        caption += " A reference is told the task or does not learn continually, and is not ranked."
+    if len(findings.by_final) > 1:
+        against = findings.control
         gaps = findings.differences_from(against)
         wide["difference"] = -sign_of(findings.direction) * gaps.difference
         wide["significant"] = gaps.told_apart
@@ -136,7 +138,7 @@ def _metrics(findings: Findings) -> Table:
     columns = [
         Column(_headed(metric.name, sign), metric.final[parts], sign, metric.digits)
         for metric in metrics
-        for sign in [sign_of(metric.direction)]
+        for sign in [sign_of(metric.direction) if metric.direction else 0]
     ]
     cells, bold = _by_method(findings, [arm.label for arm in findings.listed], columns)
     caption = (
@@ -144,11 +146,8 @@ def _metrics(findings: Findings) -> Table:
         f"{', with 95% intervals' if 'low' in parts else ''}. An arrow points to better, and the "
         f"best is bold. Only {findings.metric.name} is tested."
     )
-    if guessed := findings.guessed:
-        caption += (
-            f" The direction of {listing(guessed)} is guessed from the name. To set one, pass "
-            "direction.METRIC=minimize or maximize."
-        )
+    if unknown := [metric.name for metric in metrics if not metric.direction]:
+        caption += f" Which way is better was not given for {listing(unknown)}."
     by_tasks: dict[str, list[str]] = {}
     for metric in findings.other_metrics:
         if metric.tasks:
@@ -166,19 +165,19 @@ def _metrics(findings: Findings) -> Table:
 
 
 def _headed(name: str, sign: int) -> str:
-    return f"{name} {'↑' if sign > 0 else '↓'}"
+    return name + {1: " ↑", -1: " ↓", 0: ""}[sign]
 
 
 def _by_method(
     findings: Findings, arms: Sequence[str], columns: Sequence[Column]
 ) -> tuple[pd.DataFrame, set[tuple[int, int]]]:
     """The cells, and which are bold. Means that look equal are both bold."""
-    texts = [[f"{arm} (trivial)" if arm in findings.baselines else arm for arm in arms]]
-    bold = set()
+    texts, bold = [[findings.with_role(arm) for arm in arms]], set()
+    is_ranked = [arm not in findings.references for arm in arms]
     for at, (_, numbers, sign, digits) in enumerate(columns, 1):
         rows = numbers.reindex(index=arms, columns=["mean", "low", "high"]).to_numpy(float)
-        means = (sign * rows[:, 0]).round(digits)
-        if np.isfinite(means).sum() > 1:
+        means = np.where(is_ranked, sign * rows[:, 0], np.nan).round(digits)
+        if sign and np.isfinite(means).sum() > 1:
             bold |= {(int(row), at) for row in np.flatnonzero(means == np.nanmax(means))}
         texts.append(
             [

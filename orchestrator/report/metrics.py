@@ -20,7 +20,8 @@ COLUMNS = ["metric", "arm", "step", "mean", "low", "high", "complete"]
 class Metric:
     name: str
     arms: Sequence[Arm]
-    direction: Direction
+    direction: Direction | None
+    """None if neither the table nor its name says which way is better."""
     digits: int
     """The decimals that its scores are shown with."""
     tasks: Sequence[str] = ()
@@ -70,14 +71,20 @@ def steps_of(arms: Sequence[Arm]) -> set[str]:
 def metric_in(
     scores: pd.DataFrame, name: str, about: About, planned: pd.DataFrame | None
 ) -> Metric:
+    direction = direction_in(scores, name)
+    # Only the main metric is ranked. Of the others, only means are shown.
+    assumed = direction or (None if name == about.metric else "maximize")
+    trusted = [*about.trusted_seeds, *about.baselines]
+    arms = split_into_arms(scores, name, about.split, about.settings, planned, assumed, trusted)
+    references = about.references_among({arm.method for arm in arms})
     arms = [
-        replace(arm, title=about.labels.get(arm.method, ""))
-        for arm in split_into_arms(scores, name, about.split, about.settings, planned)
+        replace(arm, title=about.labels.get(arm.method, ""), is_reference=arm.method in references)
+        for arm in arms
     ]
     own = scores[["task", "value"]][
         (scores.metric == name) & (scores.split == about.split)
     ].dropna()
-    direction, largest = direction_in(scores, name), own.value.abs().max()
+    largest = own.value.abs().max()
     is_small = 0 < largest <= (1 if direction == "maximize" else 10)
     digits = min(3 - math.ceil(math.log10(largest)), 8) if is_small else 1
     tasks = sorted(map(str, own.task.unique()))

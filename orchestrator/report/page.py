@@ -18,8 +18,7 @@ from orchestrator.report.heat_maps import heat_maps
 from orchestrator.report.paper import paper_style
 from orchestrator.report.tables import make_tables
 from orchestrator.report.verdict import verdict
-from orchestrator.report.writing import write_figure, write_page, write_table_files
-from orchestrator.results.folder import write_table
+from orchestrator.report.writing import write_figure, write_numbers, write_page, write_table_files
 from orchestrator.statistics.samples import OwnSeeds
 from orchestrator.wording import count
 
@@ -52,12 +51,12 @@ def write_report(out: Path, findings: Findings, extras: Extras) -> None:
     for stale in [*out.glob("figures/*"), *out.glob("tables/*")]:
         if stale.stem in SOMETIMES_WRITTEN:
             stale.unlink()
-    write_table(out / "summary.csv", findings.summary)
+    write_numbers(out / "summary.csv", findings.summary, findings.about.disclaimer)
     data, tables = _write_numbers(out / "tables", findings), {}
     if data:
         made = make_tables(findings, data, extras.items)
         tables = {table.name: write_table_files(out / "tables", table) for table in made}
-    stamp, scored = findings.stamp, len(findings.ranked)
+    stamp, scored = findings.stamp, len(findings.by_final)
     if len(findings.shown) < scored:
         stamp = f"{stamp} Only the best {len(findings.shown)} of {scored} are shown.".strip()
     with paper_style():
@@ -108,7 +107,7 @@ def _write_numbers(folder: Path, findings: Findings) -> dict[str, pd.DataFrame]:
     data["comparisons"] = findings.comparisons
     folder.mkdir(exist_ok=True)
     for name, numbers in data.items():
-        write_table(folder / f"{name}.csv", numbers)
+        write_numbers(folder / f"{name}.csv", numbers, findings.about.disclaimer)
     return data
 
 

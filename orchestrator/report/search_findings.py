@@ -144,7 +144,7 @@ def importances(search: SearchResult) -> dict[str, float]:
     return get_param_importances(search.optuna, evaluator=better_half)
 
 
-def by_seed(runs: pd.DataFrame, score: str, space: Space, direction: Direction) -> pd.Series:
+def by_seed(runs: pd.DataFrame, score: str, space: Space, direction: Direction | None) -> pd.Series:
     return pd.Series(
         {seed: over_orders(own, score, space, direction) for seed, own in runs.groupby("seed")}
     )

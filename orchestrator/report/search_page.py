@@ -21,9 +21,9 @@ from orchestrator.report.search_findings import (
 )
 from orchestrator.report.sensitivity import Sensitivity, sensitivity_of
 from orchestrator.report.verdict import trivial_winner
-from orchestrator.report.writing import write_figure, write_page, write_table_files
+from orchestrator.report.writing import write_figure, write_numbers, write_page, write_table_files
 from orchestrator.results.about import About
-from orchestrator.results.folder import chosen_folder, write_table
+from orchestrator.results.folder import chosen_folder
 from orchestrator.results.outcomes import SearchResult
 from orchestrator.results.search_tables import trial_table
 from orchestrator.store import Store
@@ -85,7 +85,10 @@ def write_search_report(
         figures=figures,
         tables=[
             write_table_files(
-                out / "tables", replace(table, caption=f"{table.caption} {stamp}".strip())
+                out / "tables",
+                replace(
+                    table, caption=f"{table.caption} {stamp}".strip(), disclaimer=about.disclaimer
+                ),
             )
             for table in tables
         ],
@@ -264,10 +267,10 @@ def _figures(
     out: Path, search: SearchResult, sensitivity: Sensitivity, shares: Mapping[str, float]
 ) -> Iterator[tuple[str, str, Figure, str]]:
     """Each goes beside its numbers."""
-    settings = search.space.settings
-    write_table(out / "sensitivity.csv", sensitivity.curves)
+    settings, disclaimer = search.space.settings, search.space.study.problem.disclaimer
+    write_numbers(out / "sensitivity.csv", sensitivity.curves, disclaimer)
     if len(sensitivity.references):
-        write_table(out / "references.csv", sensitivity.references)
+        write_numbers(out / "references.csv", sensitivity.references, disclaimer)
     if len(sensitivity.curves):
         over = "The worst order" if settings.over == "worst" else "The mean over orders"
         caption = f"{over}, while {OTHER_SETTINGS[settings.mode]}."
@@ -283,7 +286,7 @@ def _figures(
         yield "sensitivity", "The score against each setting", figure, caption
     if shares:
         numbers = pd.DataFrame(shares.items(), columns=["setting", "importance"])
-        write_table(out / "importances.csv", numbers)
+        write_numbers(out / "importances.csv", numbers, disclaimer)
         caption = (
             "Optuna's rough estimate (PED-ANOVA), from the better half of the complete trials. The "
             "shares add up to one even if no setting matters."

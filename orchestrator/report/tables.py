@@ -36,6 +36,7 @@ def make_tables(
     return [
         replace(
             table,
+            disclaimer=findings.about.disclaimer,
             caption=" ".join(
                 filter(
                     None, [table.caption, "" if table.name == "metrics" else scores, findings.stamp]
@@ -116,7 +117,7 @@ def _comparison(row: pd.Series, digits: int) -> dict[str, str]:
 def _test_set(findings: Findings, rows: pd.DataFrame) -> Table:
     """Each method's margin, and those of its difference from the control or the leader."""
     labels = {arm.method: arm.label for arm in findings.listed}
-    chosen = [method for method in labels if labels[method] == findings.reference]
+    chosen = [method for method in labels if labels[method] == findings.control]
     rows = rows[(rows.against == "") | rows.method.isin(chosen) | rows.against.isin(chosen)]
     return Table(
         "test_set",

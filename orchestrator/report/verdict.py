@@ -17,7 +17,7 @@ def verdict(findings: Findings) -> list[str]:
             return ["An order search chose these orders for their scores, so they give no mean."]
         return [NO_SCORE]
     which = trivial_winner(findings) or _which(findings)
-    sentences = which, _by_how_much(findings), _order(findings)
+    sentences = which, _by_how_much(findings), _order(findings), _references(findings)
     return [sentence for sentence in sentences if sentence]
 
 
@@ -66,6 +66,8 @@ def _best_score(findings: Findings) -> tuple[str, str]:
 def _by_how_much(findings: Findings) -> str:
     ranked, digits = findings.ranked, findings.digits
     leader, leads = ranked.arm.iloc[0], findings.leads
+    if findings.control in findings.references:
+        return ""
     if len(ranked) == 1:
         lost = findings.rows("forgetting")
         if lost.empty:
@@ -102,6 +104,12 @@ def _by_how_much(findings: Findings) -> str:
         whom = beaten[0] if len(beaten) == 1 else count(len(beaten), "other method")
         return f"{text}, but it beats {whom}."
     return f"{text}."
+
+
+def _references(findings: Findings) -> str:
+    rows = findings.by_final[findings.by_final.arm.isin(findings.references)]
+    means = [f"{row.arm} reaches {fixed(row.mean, findings.digits)}" for row in rows.itertuples()]
+    return f"As a reference, outside the ranking, {listing(means)}." if means else ""
 
 
 def _order(findings: Findings) -> str:

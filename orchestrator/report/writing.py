@@ -7,6 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
@@ -46,12 +47,16 @@ def write_figure(
 
 def write_table_files(folder: Path, table: Table) -> PageTable:
     folder.mkdir(exist_ok=True)
-    write_table(
-        folder / f"{table.name}.csv", table.cells if table.numbers is None else table.numbers
-    )
+    numbers = table.cells if table.numbers is None else table.numbers
+    write_numbers(folder / f"{table.name}.csv", numbers, table.disclaimer)
     for suffix, text in (("tex", latex(table)), ("md", markdown(table))):
         (folder / f"{table.name}.{suffix}").write_text(text, encoding="utf-8")
     return PageTable(table, _urls(folder, table.name, "tex", "csv"))
+
+
+def write_numbers(path: Path, numbers: pd.DataFrame, disclaimer: str) -> None:
+    """A CSV file has no caption, so a column holds the disclaimer."""
+    write_table(path, numbers.assign(disclaimer=disclaimer) if disclaimer else numbers)
 
 
 def write_page(

@@ -1,10 +1,11 @@
 """about.json: what a report needs to know that the score table cannot say."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from orchestrator.planning.graph import Graph
 from orchestrator.results.outcomes import SweepInfo
+from orchestrator.study import Study
 from orchestrator.study.orders import named_orders
 from trainables import Json
 
@@ -32,6 +33,12 @@ class About:
     """The order in which to show the methods, if not by rank."""
     baselines: Sequence[str] = ()
     """The methods that are trivial baselines."""
+    references: Sequence[str] = ("joint", "individual")
+    """The methods that do not learn continually, and show what could be had otherwise."""
+    told_the_task: Sequence[str] = ()
+    """The methods that are told which task a test item is of, although the problem does not."""
+    trusted_seeds: Sequence[str] = ()
+    """The methods whose seeds count as samples, even if they change next to nothing."""
     planned_runs: int = 0
     unfinished: bool = False
     """Whether runs are known to be missing, even if it is not known which."""
@@ -43,9 +50,28 @@ class About:
     found: Sequence[Mapping[str, Json]] = ()
     """The orders that an order search found, each with the fields of the report's `FoundOrder`."""
 
+    def references_among(self, methods: Collection[str]) -> set[str]:
+        """Those with an advantage over another method. Methods that all share one are ranked."""
+        advantages = {
+            name: 2 if name in self.references else int(name in self.told_the_task)
+            for name in methods
+            if name not in self.baselines
+        }
+        return {name for name in advantages if advantages[name] > min(advantages.values())}
+
+
+def trusted_seeds(study: Study) -> list[str]:
+    """Built-in code uses its seeds, so where they change nothing the method is deterministic."""
+    return [
+        name
+        for name, method in study.methods.items()
+        if not study.runs_user_code or method.is_trivial or name in study.settings.trust_seeds
+    ]
+
 
 def about_search(sweep: SweepInfo) -> About:
-    study = sweep.study
+    study, methods = sweep.study, sweep.study.methods
+    told = [name for name, method in methods.items() if method.needs_task]
     return About(
         title=study.name,
         metric=study.problem.metric,
@@ -54,7 +80,10 @@ def about_search(sweep: SweepInfo) -> About:
         commands=[study.command],
         notes=sweep.notes,
         labels=study.settings.labels,
-        baselines=[name for name, method in study.methods.items() if method.is_trivial],
+        baselines=[name for name, method in methods.items() if method.is_trivial],
+        references=[name for name, method in methods.items() if method.is_reference],
+        told_the_task=[] if study.problem.needs_task else told,
+        trusted_seeds=trusted_seeds(study),
     )
 
 

@@ -1,18 +1,15 @@
 """The reader of results: our own files, and score tables as other tools and people save them."""
 
-import json
 import re
 import sys
 from array import array
 from collections.abc import Callable, Sequence
-from dataclasses import fields
 from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from orchestrator.results.about import About
 from orchestrator.statistics.scores import (
     COUNT_COLUMNS,
     DIRECTION_COLUMN,
@@ -22,7 +19,7 @@ from orchestrator.statistics.scores import (
     RUN,
     step_sizes,
 )
-from trainables import InputError, content_digest, members_of, open_table, plain_name, spelled
+from trainables import InputError, members_of, open_table, plain_name, spelled
 
 MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null"}
 MIN_SCALE_GAP = 10
@@ -93,19 +90,6 @@ def _members_and_sizes(order: str) -> tuple[list[str], list[int]]:
 
 def _allowed_orders(scores: pd.DataFrame) -> str:
     return scores.allowed_orders.iloc[0] if "allowed_orders" in scores else ""
-
-
-def read_about(scores: Path) -> About | None:
-    """The about.json beside a score table. None if it was written for another table."""
-    try:
-        described = json.loads(scores.with_name("about.json").read_bytes())
-        if described["scores_digest"] != content_digest(scores):
-            return None
-    except (OSError, ValueError, LookupError, TypeError):
-        return None
-    return About(
-        **{field.name: described[field.name] for field in fields(About) if field.name in described}
-    )
 
 
 def read_table(path: Path) -> pd.DataFrame:

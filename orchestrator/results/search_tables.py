@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from orchestrator.results.about import trusted_seeds
 from orchestrator.results.folder import replacing
 from orchestrator.results.outcomes import SearchResult
 from orchestrator.results.tables import run_table, score_table
@@ -49,7 +50,9 @@ def search_tables(search: SearchResult) -> dict[str, pd.DataFrame]:
             tables = {
                 "scores": scores,
                 "runs": run_table(scored, scores, runs),
-                "summary": summarise(split_into_arms(scores, study.problem.metric)),
+                "summary": summarise(
+                    split_into_arms(scores, study.problem.metric, trust_seeds=trusted_seeds(study))
+                ),
             }
             values = _values_of(method, study, search.space)
             for name, table in tables.items():

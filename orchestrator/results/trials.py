@@ -56,7 +56,7 @@ def judge(trial: Trial, variants: Mapping[str, ScoredGraph], space: Space) -> Tr
 
 
 def over_orders(
-    runs: pd.DataFrame, score: str, space: Space, direction: Direction = "maximize"
+    runs: pd.DataFrame, score: str, space: Space, direction: Direction | None = "maximize"
 ) -> float:
     """The mean over orders, or the worst, of each order's mean over seeds."""
     if space.over == "mean" and BLOCK_COLUMN in runs and runs[BLOCK_COLUMN].notna().any():
@@ -64,4 +64,6 @@ def over_orders(
     orders = runs.groupby("order")[score].mean()
     if space.over == "mean":
         return orders.mean()
+    if not direction:  # No order is known to be the worst.
+        return math.nan
     return orders.min() if better_sign(score, direction) > 0 else orders.max()

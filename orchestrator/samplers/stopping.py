@@ -11,6 +11,7 @@ from itertools import chain
 from orchestrator.planning.clock import Clock
 from orchestrator.planning.graph import Graph
 from orchestrator.planning.nodes import Compute
+from orchestrator.results.about import trusted_seeds
 from orchestrator.results.tables import score_table
 from orchestrator.samplers.adaptive import AdaptiveSampler, Choice
 from orchestrator.statistics import split_into_arms
@@ -146,7 +147,8 @@ class StoppingRule(AdaptiveSampler):
 
     def _questions(self) -> list[Question]:
         study, until = self.study, self._until
-        all_arms = split_into_arms(score_table(self.result().scored), study.problem.metric)
+        scores = score_table(self.result().scored)
+        all_arms = split_into_arms(scores, study.problem.metric, trust_seeds=trusted_seeds(study))
         arms = {arm.method: arm for arm in all_arms}
         if not until.difference:
             return [arms[name].sample(until.score) for name in until.methods or arms]

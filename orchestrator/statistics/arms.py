@@ -1,6 +1,6 @@
 """From the score table to arms: a method with one value of each swept setting."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, get_args
@@ -22,7 +22,8 @@ from orchestrator.statistics.scores import (
     step_sizes,
     weights_in,
 )
-from trainables import Direction, InputError, count_orders, members_of
+from orchestrator.statistics.seeds import seeds_are_idle
+from trainables import Direction, InputError, count_orders, members_of, required_direction
 
 Design = Literal["all", "sample", "balanced", "unstated", "fixed", "search"]
 """How the orders that count were chosen. With `search`, none count."""
@@ -59,6 +60,14 @@ class Arm:
     """By [run, position]: what each step weighs in a score of all that has been seen."""
     title: str = ""
     """What its label calls the method, if not by its name."""
+    is_reference: bool = False
+    """Whether it has an advantage that keeps it out of the ranking."""
+    trusts_seeds: bool = False
+    """Whether it is known to use its seeds, so that scores which agree show a steady method."""
+
+    @cached_property
+    def has_idle_seeds(self) -> bool:
+        return not self.trusts_seeds and seeds_are_idle(self.runs, self.matrices, self.bounds)
 
     def sign(self, score: str) -> int:
         """1 if a higher value of the score is better, and -1 if a lower one is."""
@@ -184,7 +193,8 @@ class Arm:
         if (self._gridded.order_source == "all").any() and len(table) < self.possible:
             complete = False
         population = self.possible if self.is_random else len(table)
-        return Grid(table, population, bool(complete), self.looks, self._bounds_of(score))
+        bounds = self._bounds_of(score)
+        return Grid(table, population, bool(complete), self.looks, bounds, self.has_idle_seeds)
 
     @cached_property
     def _own_samples(self) -> dict[str, OwnSeeds]:
@@ -198,7 +208,8 @@ class Arm:
         else:
             table, complete = cells.dropna(), self.grid(score).complete
         population = self.possible if self.is_random else table.index.unique("order").size
-        return OwnSeeds(table, population, complete, self.looks, self._bounds_of(score))
+        bounds = self._bounds_of(score)
+        return OwnSeeds(table, population, complete, self.looks, bounds, self.has_idle_seeds)
 
     def _bounds_of(self, score: str) -> Bounds:
         return score_bounds(score, self.bounds, self.steps)
@@ -275,16 +286,20 @@ def split_into_arms(
     settings: Sequence[str] = (),
     planned: pd.DataFrame | None = None,
     direction: Direction | None = None,
+    trust_seeds: Collection[str] = (),
 ) -> list[Arm]:
     """The arms of a score table, in their order of appearance.
 
     `settings` are the columns of the swept settings. `planned` has a row for each run, so that one
-    with no score at all is known to be missing. Without `direction`, the table or the metric's
-    name says whether lower is better.
+    with no score at all is known to be missing. `direction` is needed unless the table or the
+    metric's name leaves no doubt. `trust_seeds` names the methods whose seeds count as samples even
+    if they change next to nothing.
     """
     if direction not in (None, *get_args(Direction)):
         raise ValueError(f"direction is minimize or maximize, not {direction!r}")
     direction = direction or direction_in(scores, metric)
+    if not direction:  # If the table has no score of it, there is nothing to rank wrongly.
+        direction = required_direction(metric) if (scores.metric == metric).any() else "maximize"
     scores = _with_text_names(scores)
     keys = [*RUN, *settings]
     known = [*keys, *(name for name in ("order_source", BLOCK_COLUMN) if name in scores)]
@@ -314,7 +329,8 @@ def split_into_arms(
         given = {name: first[name] for name in settings}
         described = first.method, given, tasks, design
         arm = Arm(*described, table, matrices[own.index], possible, looks, direction, bounds)
-        arms.append(replace(arm, weights=weights[own.index]))
+        is_trusted = first.method in trust_seeds
+        arms.append(replace(arm, weights=weights[own.index], trusts_seeds=is_trusted))
     return arms
 
 

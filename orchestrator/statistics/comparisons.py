@@ -62,12 +62,14 @@ def find_control(arms: Sequence[Arm], name: str | None) -> Arm | None:
 
 
 class Comparison:
-    """The arms that have one score, from the best down."""
+    """The arms that have one score, from the best down, and then the references."""
 
     def __init__(self, arms: Sequence[Arm], score: str, control: Arm | None = None) -> None:
         scored = [arm for arm in arms if arm.sample(score).values.size]
         self.score, self._control = score, control
-        self.ranked = sorted(scored, key=lambda arm: -arm.sign(score) * arm.sample(score).mean)
+        self.ranked = sorted(
+            scored, key=lambda arm: (arm.is_reference, -arm.sign(score) * arm.sample(score).mean)
+        )
         self._leads = Leads([_higher_is_better(arm, score) for arm in self.ranked], bool(control))
 
     def listed(self) -> list[tuple[Arm, Arm]]:

@@ -162,7 +162,11 @@ class Leads:
         for pool in self._pools:
             if pool[0].has_runs_of(sample) and pool[0].population == sample.population:
                 return pool
-        alike = [other for other in self._samples if other.has_runs_of(sample)]
+        alike = [
+            other
+            for other in self._samples
+            if other.has_runs_of(sample) and not other.has_idle_seeds
+        ]
         if len(alike) < 3 or len({other.population for other in alike}) > 1:
             return ()
         mean = np.mean([other.values for other in alike], axis=0)

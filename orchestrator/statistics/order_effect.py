@@ -32,7 +32,7 @@ class OrderEffect(NamedTuple):
 
 
 def order_effect(sample: Sample) -> OrderEffect:
-    if not sample.values.size:
+    if sample.has_idle_seeds or not sample.values.size:
         return OrderEffect()
     effects = []
     groupings: dict[int, bytes] = {}

@@ -52,6 +52,8 @@ class Sample(ABC):
     """Whether no run is missing. What finishes first, or does not fail, is no fair sample."""
     looks: int = 0
     bounds: Bounds = UNBOUNDED
+    has_idle_seeds: bool = False
+    """Whether its seeds change next to nothing. They then count as one, and give no error."""
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -61,6 +63,12 @@ class Sample(ABC):
     def orders(self) -> tuple[str, ...]:
         """The order of each row."""
         return tuple(self.table.index.get_level_values(-1).to_numpy())
+
+    @property
+    def replicates(self) -> np.ndarray:
+        """The values from which noise may be read. Idle seeds are averaged into one column."""
+        is_merged = self.has_idle_seeds and self.values.size
+        return self.values.mean(1, keepdims=True) if is_merged else self.values
 
     @property
     def tasks_by_position(self) -> np.ndarray:
@@ -91,8 +99,12 @@ class Sample(ABC):
         """What these runs say of a balanced design. They must have an error."""
 
     @abstractmethod
+    def _gap(self, chosen: np.ndarray, weight: float) -> Estimate: ...
+
     def gap(self, chosen: np.ndarray, weight: float) -> Estimate:
         """The mean of the chosen rows less that of the others, times `weight`."""
+        gap = self._gap(chosen, weight)
+        return Estimate(gap.mean) if self.has_idle_seeds else gap
 
     def _unexplained(self, values: np.ndarray) -> RunVariances:
         if self.has_groups:  # Groups repeat too seldom to tell what their positions explain.
@@ -130,7 +142,8 @@ class Sample(ABC):
         is_fixed = min(self.population, other.population) < max(self.population, other.population)
         population = shared.shape[0] if is_fixed else self.population
         span = self.bounds[1] - self.bounds[0]
-        return replace(shared, population=population, bounds=(-span, span))
+        is_idle = self.has_idle_seeds or other.has_idle_seeds
+        return replace(shared, population=population, bounds=(-span, span), has_idle_seeds=is_idle)
 
 
 @dataclass(frozen=True)
@@ -157,7 +170,7 @@ class Grid(Sample):
 
     def parts_at(self, orders: Numbers, seeds: Numbers) -> tuple[Part, ...]:
         """The error that so many orders and seeds would give."""
-        if not self.values.size or np.isnan(self.values).any():
+        if self.has_idle_seeds or not self.values.size or np.isnan(self.values).any():
             return ()
         return shared_seed_parts(self.values, self.population, self.branches, orders, seeds)
 
@@ -172,7 +185,7 @@ class Grid(Sample):
         )
         return RunVariances(total, given_last_task, in_a_square, bool(regroups))
 
-    def gap(self, chosen: np.ndarray, weight: float) -> Estimate:
+    def _gap(self, chosen: np.ndarray, weight: float) -> Estimate:
         groups = [(weight, self.values[chosen]), (-weight, self.values[~chosen])]
         return estimate_contrast(groups, len(chosen) / max(self.population, 1))
 
@@ -233,7 +246,7 @@ class OwnSeeds(Sample):
     @cached_property
     def parts(self) -> tuple[Part, ...]:
         orders, seeds = self.shape
-        if orders < 2 or math.isnan(self.mean):
+        if self.has_idle_seeds or orders < 2 or math.isnan(self.mean):
             return ()
         if self.squares and self.has_groups:
             # One square has one grouping, and cannot tell how far others would be from it.
@@ -268,7 +281,7 @@ class OwnSeeds(Sample):
             return math.nan
         return _means_by(self._blocks, self._runs).var(ddof=1) * len(self._runs) / self.squares
 
-    def gap(self, chosen: np.ndarray, weight: float) -> Estimate:
+    def _gap(self, chosen: np.ndarray, weight: float) -> Estimate:
         if chosen.all() or not chosen.any():
             return Estimate(math.nan)
         is_chosen = _means_by(self._units, chosen) > 0

@@ -30,15 +30,15 @@ KNOWN_COLUMNS = [*REQUIRED_COLUMNS, "order_source", *COUNT_COLUMNS, DIRECTION_CO
 """Any other column may be a swept setting."""
 
 
-def direction_in(scores: pd.DataFrame, metric: str) -> Direction:
-    """What the table says of a metric, or else what the metric's name does."""
+def direction_in(scores: pd.DataFrame, metric: str) -> Direction | None:
+    """What the table says of a metric, or else what its name does, if that leaves no doubt."""
     if DIRECTION_COLUMN in scores:
         stated = {*scores[DIRECTION_COLUMN][scores.metric == metric].dropna().unique()} - {""}
         if len(stated) > 1 or not stated <= {*get_args(Direction)}:
             raise InputError(f"{DIRECTION_COLUMN} must be either minimize or maximize for {metric}")
         if stated:
             return stated.pop()
-    return direction_of(metric) or "maximize"
+    return direction_of(metric)
 
 
 def better_sign(score: str, direction: Direction) -> int:
@@ -87,11 +87,12 @@ def weights_in(
 
 
 def matrix_scores(
-    matrices: np.ndarray, direction: Direction, weights: np.ndarray | None = None
+    matrices: np.ndarray, direction: Direction | None, weights: np.ndarray | None = None
 ) -> dict[str, np.ndarray]:
     """Each score of each matrix R[run, step, position], whose step 0 is the untrained model.
 
     In either direction, forgetting is how much worse a task got, and transfer how much better.
+    With no direction those are missing.
     A score that reads a missing (NaN) entry is missing, and so is a mean over no tasks.
     `weights` are by [run, position], and count where a score is of all that has been seen.
     """
@@ -100,7 +101,7 @@ def matrix_scores(
     weighted = np.where(np.tri(tasks, dtype=bool), matrices[:, 1:] * weights[:, None], 0)
     on_all_seen = weighted.sum(2) / weights.cumsum(1)
     just_learned = np.diagonal(matrices[:, 1:], axis1=1, axis2=2).mean(1)
-    matrices = sign_of(direction) * matrices
+    matrices = (sign_of(direction) if direction else np.nan) * matrices
     last, earlier = matrices[:, -1], np.arange(tasks - 1)
     peak = np.empty((runs, tasks - 1))
     for j in earlier:

@@ -57,7 +57,8 @@ def _mean(arm: Arm, score: str) -> dict[str, Any]:
 
 def _spread(arm: Arm, score: str) -> dict[str, Any]:
     grid, direction = arm.grid(score), arm.sign(score)
-    values, (orders, seeds) = grid.values, grid.shape
+    values = grid.replicates
+    orders, seeds = values.shape
     row: dict[str, Any] = {"spread_orders": orders, "spread_seeds": seeds}
     if orders < 2:
         return row

@@ -24,14 +24,14 @@ def task_scores(arm: Arm) -> pd.DataFrame:
         name: [sample.with_values(of_task).mean for of_task in np.moveaxis(scores, -1, 0)]
         for name, scores in _moments(arm, sample).items()
     }
-    at_end = _moments(arm, arm.grid("final"))["at_end"]
+    at_end = _at_end(arm)
     spread = {"range": order_range(at_end), "noise_floor": noise_ranges(at_end).mean(0)}
     return pd.DataFrame({"task": arm.tasks, **means, **spread})
 
 
 def disparity(arm: Arm) -> dict[str, float]:
     """Order disparity (Yoon et al. 2020): the mean and the largest of the tasks' ranges."""
-    at_end = _moments(arm, arm.grid("final"))["at_end"]
+    at_end = _at_end(arm)
     ranges, noise = order_range(at_end), noise_ranges(at_end)
     return {
         "mean_disparity": ranges.mean(),
@@ -54,6 +54,12 @@ def forgetting_curves(arm: Arm) -> pd.DataFrame:
         estimate = sample.with_values(matrices[..., step, position], arm.bounds).estimate()
         rows.append((position + 1, step, estimate.mean, *estimate.interval()))
     return pd.DataFrame(rows, columns=["position", "step", "mean", "low", "high"])
+
+
+def _at_end(arm: Arm) -> np.ndarray:
+    """The grid's last scores by [order, seed, task]. Idle seeds count as one."""
+    scores = _moments(arm, arm.grid("final"))["at_end"]
+    return scores.mean(1, keepdims=True) if arm.has_idle_seeds and scores.size else scores
 
 
 def _moments(arm: Arm, sample: Sample) -> dict[str, np.ndarray]:

@@ -88,6 +88,7 @@ def build_study(name: str, layers: Sequence[Layer], arguments: Sequence[str]) ->
         )
     check_names("method or task to label", settings.labels, [*method_classes, *available])
     check_labels(settings.labels, settings.methods, available)
+    check_names("method in trust_seeds", settings.trust_seeds, settings.methods)
     sweep = plain(settings)
     sweep[QUALIFIER] = {key: sweep.pop(key) for key in YIELDING}
     sweep["space"] = _with_numbers(sweep["space"])

@@ -224,6 +224,9 @@ class SweepSettings(Settings):
     compare_with: str | None = setting(
         None, "The method that every other is compared with; null to compare all pairs."
     )
+    trust_seeds: tuple[str, ...] = setting(
+        (), "Your methods that do use their seeds, although those change next to nothing."
+    )
     published: Published = setting(Published, "A paper's figures, to print beside ours.")
     labels: dict[str, str] = setting(
         dict, "How the report shows a method or a task: labels.NAME=TEXT."
@@ -256,7 +259,7 @@ class SweepSettings(Settings):
 QUALIFIER = "orchestrator"
 YIELDING = (
     *("compare_with", "direction", "depends", "ignore_changes", "labels", "timeout"),
-    *("classes", "increment", "initial", "examples"),
+    *("classes", "increment", "initial", "examples", "trust_seeds"),
 )
 """Settings whose names a user's code may have for its own. The sweep's is then written with the
 qualifier, as `orchestrator.timeout`. Every setting that is added to `SweepSettings` belongs here,

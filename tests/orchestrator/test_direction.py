@@ -78,7 +78,7 @@ def test_the_report_of_another_tools_table(tmp_path, capsys, without_figures):
     assert report([f"scores={table}", f"out={tmp_path / 'out'}"]) == 0
     said = capsys.readouterr().out
     assert "keeps leads forgets by 9.0" in said
-    assert "A lower perplexity is taken to be better" in said
+    assert "perplexity (lower is better)" in said
     report([f"scores={table}", f"out={tmp_path / 'out'}", "direction=maximize"])
     assert "forgets leads keeps by 9.0" in capsys.readouterr().out
 

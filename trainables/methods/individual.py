@@ -14,6 +14,7 @@ class Individual(ExtendsState):
     """A model for each task, trained from the starting weights."""
 
     needs_task: ClassVar[bool] = True
+    is_reference: ClassVar[bool] = True
 
     def fit(self, stage: Stage, state: State, memory: State) -> State:
         # The task's model comes as the memory, through `apart`, unless stages are not shared.

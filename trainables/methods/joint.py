@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from trainables.interface import Metrics, Preparation, Problem, Split, Stage, State
 from trainables.methods.bases import MixesTasks, SharesFirstTask, has_classes
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, kw_only=True)
 class Joint(SharesFirstTask, MixesTasks):
     """Trains from the starting weights on all the tasks so far, mixed."""
+
+    is_reference: ClassVar[bool] = True
 
     def fit(self, stage: Stage, state: State, memory: State) -> State:
         tasks = sorted([*stage.learned, stage.task])

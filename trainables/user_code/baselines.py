@@ -40,6 +40,7 @@ class Program(Method):
 
 @dataclass(frozen=True, kw_only=True)
 class _Baseline(Program):
+    is_reference: ClassVar[bool] = True
     _program: ClassVar[type[Program]]
 
     def _plain(self) -> Program:

@@ -48,6 +48,7 @@ def _filters() -> dict[str, list[Filter]]:
 @dataclass(frozen=True, kw_only=True)
 class GeneratedVQA(VQA):
     disclaimer: ClassVar[str] = "Generated tasks, not real data."
+    is_generated: ClassVar[bool] = True
 
     datasets: dict[str, Source] = setting(
         lambda: {"generated": Source()}, "Only `generated`, which reads no file.", affects=()

@@ -2,7 +2,7 @@
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("explorer-data").textContent);
 const tasks = new Map(data.tasks.map((task, place) => [task.name, { ...task, place }]));
-const methods = new Map(data.methods); // From each label to the name.;
+const methods = new Map(data.methods); // From each label to the name.
 const COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333"];
 const CONFIG = { responsive: true, displayModeBar: false, showTips: false };
 const FONT = { family: "system-ui, sans-serif", size: 12, color: "#1a1a1a" };
@@ -14,6 +14,15 @@ const fixed = (value, digits = data.digits) => (value === null ? "n/a" : (+value
 // Plotly reads some HTML in its text.
 const asText = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 const written = (names, form = data.abbreviate ? "short" : "label") => names.map((name) => tasks.get(name)[form]).join(">");
+
+// A downloaded figure travels without the page, so the stamp is part of it.
+function stamped(layout) {
+  const lines = data.stamp.match(/\S.{0,54}(?=\s|$)/g) ?? [];
+  const [room, below] = [14 * lines.length, layout.margin.b];
+  const font = { size: 11, color: "#8a3800", style: "italic" };
+  const stamp = { text: lines.map(asText).join("<br>"), font, showarrow: false, xref: "paper", yref: "paper", x: 0.5, y: 0, yanchor: "top", yshift: -below };
+  return room ? { ...layout, height: layout.height + room, margin: { ...layout.margin, b: below + room + 4 }, annotations: [stamp] } : layout;
+}
 
 async function inflate(text) {
   const characters = atob(text);
@@ -129,7 +138,7 @@ async function showSides() {
       yaxis: { range: [low - margin, high + margin], title: { text: asText(metric.title) }, zeroline: false, automargin: true },
       legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", tracegroupgap: 0, maxheight: 0.6 },
     };
-    Plotly.react(side.part("plot"), lines[at], layout, CONFIG);
+    Plotly.react(side.part("plot"), lines[at], stamped(layout), CONFIG);
   });
 }
 
@@ -179,7 +188,7 @@ function showTree() {
     },
   };
   const layout = { font: FONT, height: 460, margin: { l: 0, r: 0, t: 26, b: 0 }, uniformtext: { minsize: 10, mode: "hide" } };
-  return Plotly.newPlot("tree-plot", rows.length ? [trace] : [], layout, CONFIG).then((plot) =>
+  return Plotly.newPlot("tree-plot", rows.length ? [trace] : [], stamped(layout), CONFIG).then((plot) =>
     plot.on("plotly_icicleclick", ({ points: [point] }) => {
       const { prefix, own } = nodes.find((branch) => id(branch.prefix) === point.id);
       if (own.length === 1) open(own[0].method, own[0].order);
@@ -244,10 +253,10 @@ function showTable() {
 }
 
 function tableAsCsv() {
-  const columns = ["method", "order", "source", "counted", "seeds", ...data.scores];
+  const columns = ["method", "order", "source", "counted", "seeds", ...data.scores, ...(data.stamp ? ["disclaimer"] : [])];
   // A spreadsheet would run text that begins like a formula.
   const cell = (value) => (typeof value === "string" ? `"${value.replace(/^[-+=@\t\r]/, "'$&").replaceAll('"', '""')}"` : (value ?? ""));
-  const lines = [columns, ...view.rows.map((row) => columns.map((column) => cell(row[column])))];
+  const lines = [columns, ...view.rows.map((row) => columns.map((column) => cell({ ...row, disclaimer: data.stamp }[column])))];
   return URL.createObjectURL(new Blob([lines.join("\n"), "\n"], { type: "text/csv" }));
 }
 

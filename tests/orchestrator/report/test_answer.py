@@ -80,7 +80,6 @@ def test_foreign_conventions_are_pointed_out():
     table = flat(BASE)
     assert "0.220 for m" in said(table.assign(value=table.value / 100))
     assert "add 1 to every step" in said(table[table.step > 0].eval("step = step - 1"))
-    assert "A higher dice is taken to be better" in said(table)
 
 
 def test_a_method_that_could_not_be_tested_is_named():
@@ -93,5 +92,5 @@ def test_a_method_that_could_not_be_tested_is_named():
 
 
 def test_copies_are_pointed_out():
-    assert "Every seed of m gives the same" in said(flat({"a>b": [1, 1], "b>a": [2, 2]}))
+    assert "The seeds of m change next to nothing" in said(flat({"a>b": [1, 1], "b>a": [2, 2]}))
     assert "m and twin score the same in every run" in said(flat(BASE), flat(BASE, "twin"))

@@ -30,14 +30,13 @@ def test_one_task_one_order_one_seed_one_method(report):
     ]
 
 
-def test_settings_get_a_column_and_other_columns_a_note(report, without_figures):
+def test_settings_get_a_column_and_what_varies_within_a_run_does_not(report, without_figures):
     table = pd.concat([ONE.assign(w=1, gpu=[0, 1]), ONE.assign(w=10, gpu=0, value=60)])
     done = report(table=table)
     assert done.table("summary").query("score == 'final'").set_index("w")["mean"].to_dict() == {
         1: 50,
         10: 60,
     }
-    assert "were not used: gpu" in done.said
 
 
 @pytest.mark.parametrize(

@@ -106,8 +106,7 @@ def test_another_metric_can_be_given_its_direction(report, without_figures):
     done = report("metric=dice", "direction.cost=minimize", table=table)
     text = (done.out / "tables" / "metrics.md").read_text("utf-8")
     assert "| dice ↑ | cost ↓ |" in text
-    assert "The direction of latency is guessed" in text
-    assert "A higher dice is taken to be better" in done.said
+    assert "Which way is better was not given for latency" in text
 
 
 def test_methods_chooses_and_orders_and_labels_rename(report, without_figures):

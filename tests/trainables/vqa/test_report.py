@@ -62,12 +62,17 @@ def test_predictions_come_with_their_neighbours_and_no_formula(inline, arguments
     assert (len(table), len(every)) == (4, 8)
 
 
+def test_real_items_stay_out_of_the_page_unless_they_are_asked_for(inline, arguments):
+    page = (inline(*arguments) / "report.html").read_text("utf-8")
+    assert not [text for text in ("是什么", "@red", "6.png", "7.png") if text in page]
+
+
 def test_the_page_shows_examples_and_published_figures_as_text(inline, arguments):
     from playwright.sync_api import sync_playwright
 
     if not (chromium := shutil.which("chromium")):
         pytest.skip("Chromium is not on the PATH")
-    report = inline(*arguments) / "report.html"
+    report = inline(*arguments, "examples=true") / "report.html"
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium).new_page()
         page.goto(report.as_uri())
