@@ -39,14 +39,11 @@ def tracking_uri() -> str:
 
 
 def default_database() -> Path:
-    """./mlflow.db, unless that would be a new database on a network disk."""
+    """./mlflow.db, unless that is on a network disk, where SQLite can be corrupted."""
     usual = Path(DATABASE).resolve()
     if not is_on_network(usual):
         return usual
     local = local_disk() / f"mlflow-{digest(str(usual))[:8]}.db"
-    # A plain `mlflow ui` leaves an empty ./mlflow.db, which must not take the place of ours.
-    if usual.exists() and not local.exists():
-        return usual
     make_private(local.parent, "set MLFLOW_TRACKING_URI to a database on a local disk")
     return local
 

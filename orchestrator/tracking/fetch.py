@@ -1,6 +1,6 @@
 """Fetching a sweep's tables from MLflow."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +18,19 @@ from orchestrator.statistics.scores import (
 from orchestrator.tracking.client import (
     connect,
     find_experiment,
-    search,
     tracking_uri,
     without_password,
 )
 from orchestrator.tracking.errors import describe
 from orchestrator.tracking.names import curve_names, original_name, safe_name
-from orchestrator.tracking.runs import PARENT, PARENT_TAG, RUN_TAG, SWEEP_TAG
+from orchestrator.tracking.runs import (
+    DISCLAIMER_TAG,
+    PARENT,
+    PARENT_TAG,
+    RUN_TAG,
+    SWEEP_TAG,
+    current_runs,
+)
 from orchestrator.tracking.stages import CURVE
 from orchestrator.wording import unknown
 from trainables import InputError
@@ -57,8 +63,8 @@ def _fetch(client: Any, experiment: str, sweep: str | None, folder: Path) -> Abo
         raise unknown(
             "experiment", experiment, [known.name for known in client.search_experiments()]
         )
-    parents = search(client, found, {RUN_TAG: PARENT})
-    sweeps = {run.data.tags[SWEEP_TAG]: run for run in _oldest_first(parents)}
+    parents = current_runs(client, found, {RUN_TAG: PARENT})
+    sweeps = {run.data.tags[SWEEP_TAG]: run for run in reversed(parents)}
     if not sweeps:
         raise InputError(f"the experiment '{experiment}' holds no sweep")
     if sweep is None and len(sweeps) > 1:
@@ -83,21 +89,22 @@ def _fetch(client: Any, experiment: str, sweep: str | None, folder: Path) -> Abo
             raise InputError(f"the sweep {sweep} has logged no score table and no run of an order")
         header, *rows = _rows(client, children)
         write_scores(folder, pd.DataFrame(rows, columns=header))
-    return About(title=parent.run_name, sweep=sweep, unfinished=parent.status != "FINISHED")
+    return About(
+        title=parent.run_name,
+        sweep=sweep,
+        disclaimer=sweeps[sweep].data.tags.get(DISCLAIMER_TAG, ""),
+        unfinished=parent.status != "FINISHED",
+    )
 
 
 def _children(client: Any, experiment: str, sweep: str, parent: str) -> list[Any]:
-    """The parent's children. Those of a replaced parent may hold old numbers, and are left out."""
+    """The parent's runs of an order. A kill may have left an earlier parent's unmarked."""
     newest = {
         run.data.tags.get(RUN_TAG, run.info.run_id): run
-        for run in _oldest_first(search(client, experiment, {SWEEP_TAG: sweep}))
+        for run in reversed(current_runs(client, experiment, {SWEEP_TAG: sweep}))
         if "order" in run.data.params and run.data.tags.get(PARENT_TAG, parent) == parent
     }
     return list(newest.values())
-
-
-def _oldest_first(runs: Iterable[Any]) -> list[Any]:
-    return sorted(runs, key=lambda run: run.info.start_time)
 
 
 def _rows(client: Any, children: list[Any]) -> Iterator[list[Any]]:

@@ -7,15 +7,15 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import partial
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from urllib.parse import quote
-from uuid import uuid4
 
 from tqdm import tqdm
 
-from orchestrator.results.folder import CHOSEN, chosen_folder, written
+from orchestrator.results.folder import chosen_folder
 from orchestrator.results.outcomes import SearchResult, SweepResult
 from orchestrator.study import Study
 from orchestrator.tracking.client import (
@@ -29,16 +29,16 @@ from orchestrator.tracking.client import (
     tracking_uri,
     without_password,
 )
-from orchestrator.tracking.database_file import experiment_holding
 from orchestrator.tracking.errors import NEW_EXPERIMENT, describe, is_permanent
 from orchestrator.tracking.runs import (
     SWEEP_TAG,
-    Entry,
-    Family,
+    Child,
     Heading,
+    SweepRuns,
     is_logged,
     open_experiment,
     open_parent,
+    results_folders,
 )
 from orchestrator.tracking.views import heading_of, view_of
 from orchestrator.wording import count, duration
@@ -70,7 +70,7 @@ class Tracker:
         self.uri = tracking_uri() if self.enabled else ""
         self._shown_uri = without_password(self.uri, self.uri)
         self._heading = heading_of(study, sweep, chosen)
-        self._family = Family(study, self._heading, self.uri, self.experiment)
+        self._runs = SweepRuns(study, self._heading, self.uri, self.experiment)
         self._experiment_id: str | None = None
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._follow, daemon=True)
@@ -122,7 +122,7 @@ class Tracker:
                 graph, trial = scored.graph, f"{result.chosen} {variant}".strip()
                 chosen = Tracker(graph.study, graph.id, partial(SweepResult, scored), trial)
                 messages.append(chosen.finish(chosen_folder(out, variant)))
-        messages.append(self._finish_own_runs(written(out)))
+        messages.append(self._finish_own_runs(out))
         return "\n".join(dict.fromkeys("\n".join(messages).splitlines()))
 
     def has_it_all(self, out: Path) -> bool:
@@ -130,17 +130,11 @@ class Tracker:
         if not self.enabled:
             return True
         with suppress(Exception):  # `check` meets it too, and reports.
-            plans = [out / "plan.json", *(out / CHOSEN).rglob("plan.json")]
-            sweeps = {
-                json.loads(plan.read_bytes())["sweep"]: written(plan.parent) for plan in plans
-            }
-            self._experiment_id = experiment_holding(self.uri, self.experiment, sweeps)
-            if self._experiment_id:
-                return True
             client = connect(self.uri)
             experiment = self._experiment_id = find_experiment(client, self.experiment)
             return experiment is not None and all(
-                is_logged(client, experiment, sweep, files) for sweep, files in sweeps.items()
+                is_logged(client, experiment, _sweep_of(folder), folder)
+                for folder in results_folders(out)
             )
         return False
 
@@ -164,9 +158,9 @@ class Tracker:
             lines.append(f"{self._heading.kind}: {link}")
         return INDENT.join(lines)
 
-    def _finish_own_runs(self, files: Sequence[Path]) -> str:
+    def _finish_own_runs(self, out: Path) -> str:
         try:
-            self._catch_up(files)
+            self._catch_up(out)
             lines = [self.where()]
         except Exception as error:
             when = "After that, the" if is_permanent(error) else "The"
@@ -174,51 +168,53 @@ class Tracker:
                 f"MLflow   not up to date ({self._shown_uri}): {describe(error, self.uri)}",
                 f"No result is lost. {when} same command fills it in.",
             ]
-        if self._family.replaced:
+        if self._runs.superseded:
             lines.append(
-                f"The numbers have changed, so {count(self._family.replaced, 'earlier run')} "
-                "went to MLflow's deleted runs, where the old numbers can still be seen."
+                f"{count(self._runs.superseded, 'earlier run')} of this sweep differed from these "
+                "results. They are kept, and marked as superseded."
             )
         return INDENT.join(lines)
 
     def _follow(self) -> None:
-        family, must_read = self._family, True
+        runs, must_read = self._runs, True
         while not self._stop.is_set():
             try:
                 if must_read:
-                    family.read()
+                    runs.read()
                     must_read = False
-                for entry in view_of(self._result()).children(
-                    family.finished, unfinished_too=False
-                ):
+                for child in view_of(self._result()).children(runs.logged, unfinished_too=False):
                     if self._stop.is_set():
                         return
-                    family.log_child(entry)
+                    if runs.contradicts(child):
+                        runs.read(new_parent=True)
+                    if not runs.is_closed:  # Only the end tells whether its scores are ours.
+                        runs.log(child)
             except Exception:  # `finish` tries again, and reports.
                 must_read = True  # It is unknown what arrived.
             self._stop.wait(SYNC_SECONDS)
 
-    def _catch_up(self, files: Sequence[Path]) -> None:
-        family, view = self._family, view_of(self._result())
-        family.read()  # Someone may have deleted runs while the sweep ran.
-        self._experiment_id = family.experiment
-        if not family.is_sealed(files):
-            entries = list(view.children((), unfinished_too=True))
-            family.keep_only([entry.name for entry in entries])
-            left = [entry for entry in entries if entry.name not in family.finished]
-            for entry in with_progress(left):
-                family.log_child(entry)
-        family.close(view.summary(), files, view.is_complete())
+    def _catch_up(self, out: Path) -> None:
+        runs, view = self._runs, view_of(self._result())
+        runs.read()  # Someone may have changed the runs while the sweep ran.
+        self._experiment_id = runs.experiment
+        children = list(view.children((), unfinished_too=True))
+        if not runs.can_hold(children, out):
+            runs.read(new_parent=True)
+        for child in with_progress(children):
+            runs.log(child)
+        runs.close(view.means(), out)
+
+
+def _sweep_of(out: Path) -> str:
+    return json.loads((out / "plan.json").read_bytes())["sweep"]
 
 
 def try_logging(study: Study, heading: Heading, uri: str, experiment: str) -> None:
     """Do once each kind of thing that logging will do, and raise what MLflow raises."""
     client = connect(uri, create=True)
     parent = open_parent(client, open_experiment(client, experiment), study, heading).info
-    # If the parent was there already, nothing has been written yet.
-    probe = f"sweep.probe.{uuid4().hex}"
-    client.set_tag(parent.run_id, probe, "true")
-    client.delete_tag(parent.run_id, probe)
+    # A parent that was there already has not shown that we may write.
+    client.set_tag(parent.run_id, "sweep.checked", datetime.now(UTC).isoformat())
     try:
         if parent.status == "RUNNING":
             client.log_dict(parent.run_id, study.resolved, "study.yaml")
@@ -234,11 +230,11 @@ def try_logging(study: Study, heading: Heading, uri: str, experiment: str) -> No
         raise
 
 
-def with_progress(entries: Sequence[Entry]) -> Iterator[Entry]:
+def with_progress(children: Sequence[Child]) -> Iterator[Child]:
     """A bar on a terminal, and a line now and then anywhere else."""
     if sys.stdout.isatty():
         yield from tqdm(
-            entries,
+            children,
             file=sys.stdout,
             delay=QUIET_SECONDS,
             leave=False,
@@ -248,10 +244,10 @@ def with_progress(entries: Sequence[Entry]) -> Iterator[Entry]:
         return
     began = time.monotonic()
     next_line = began + QUIET_SECONDS
-    for done, entry in enumerate(entries, 1):
-        yield entry
+    for done, child in enumerate(children, 1):
+        yield child
         now = time.monotonic()
         if now >= next_line:
-            left = duration((now - began) / done * (len(entries) - done))
-            print(f"MLflow   catching up: {done:,}/{len(entries):,} runs, about {left} left")
+            left = duration((now - began) / done * (len(children) - done))
+            print(f"MLflow   catching up: {done:,}/{len(children):,} runs, about {left} left")
             next_line = now + LINE_SECONDS

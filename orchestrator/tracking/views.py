@@ -8,12 +8,13 @@ from orchestrator.planning.graph import ScoredGraph
 from orchestrator.planning.nodes import Run
 from orchestrator.results.outcomes import SearchResult, SweepResult
 from orchestrator.results.tables import run_table, score_table
+from orchestrator.results.trials import Trial
 from orchestrator.statistics import split_into_arms, summarise
 from orchestrator.statistics.scores import BLOCK_COLUMN, ITEMS_COLUMN, RUN, SCORES
 from orchestrator.study import Study
 from orchestrator.study.fields import dotted, plain
 from orchestrator.tracking.names import curve_names, safe_name
-from orchestrator.tracking.runs import Entry, Heading, Measurement
+from orchestrator.tracking.runs import Child, Heading, Measurement
 from orchestrator.wording import abbreviations, count
 from trainables import short_order, short_step
 
@@ -26,7 +27,7 @@ class SweepView:
     def __init__(self, scored: ScoredGraph) -> None:
         self.scored, self.study = scored, scored.graph.study
 
-    def children(self, skip: Collection[str], unfinished_too: bool) -> Iterator[Entry]:
+    def children(self, skip: Collection[str], unfinished_too: bool) -> Iterator[Child]:
         scored, study = self.scored, self.study
         runs = [run for run in scored.graph.runs if _name(run) not in skip]
         if not unfinished_too:
@@ -60,12 +61,12 @@ class SweepView:
             # The table of runs shows only some fifteen characters, so even the > is a narrow one.
             brief = NARROW_ARROW.join(short.get(task) or short_step(task) for task in run.order)
             title = f"s{run.seed} {brief} {run.method} ({short_order(row['order'])})"
-            yield Entry(_name(run), params, metrics, run_tags, scored.is_complete(run), run, title)
+            numbers = metrics if scored.is_complete(run) else None
+            yield Child(_name(run), title, params, run_tags, numbers, run)
 
-    def is_complete(self) -> bool:
-        return self.scored.is_all_complete()
-
-    def summary(self) -> list[Measurement]:
+    def means(self) -> list[Measurement] | None:
+        if not self.scored.is_all_complete():
+            return None
         means = summarise(split_into_arms(score_table(self.scored), self.study.problem.metric))
         return [(f"{row.method}/{row.score}", row.mean, 0) for row in means.itertuples()]
 
@@ -76,34 +77,19 @@ class SearchView:
     def __init__(self, search: SearchResult) -> None:
         self.search = search
 
-    def children(self, skip: Collection[str], unfinished_too: bool) -> Iterator[Entry]:
+    def children(self, skip: Collection[str], unfinished_too: bool) -> Iterator[Child]:
         for trial in self.search.trials:
             # A failed trial may succeed later, and TPE then proposes other values for a number.
-            # Runs are found again by this name, so it keeps the spelling of points.csv.
-            name = f"point {trial.number}: {trial}"
+            name = f"trial {trial.number}: {trial}"
             if trial.state == "pruned":
                 name += " (pruned)"
-            if name in skip:
-                continue
-            metrics = []
-            if trial.state != "failed":
-                # A pruned trial has run only some orders, and must not sort beside the rest.
-                prefix = "val" if trial.state == "complete" else "partial"
-                metrics.append((f"{prefix}/objective", trial.objective, 0))
-                for variant, runs in trial.runs.items():
-                    suffix = f"/{variant}" if variant else ""
-                    metrics += [
-                        (f"{prefix}/{score}{suffix}", runs[score].mean(), 0) for score in SCORES
-                    ]
-            params = {"method": self.search.space.method, **trial.values}
-            yield Entry(
-                name, params, metrics, {"point": str(trial.number)}, trial.state != "failed"
-            )
+            if name not in skip:
+                params = {"method": self.search.space.method, **trial.values}
+                yield Child(name, name, params, {"trial": str(trial.number)}, _metrics_of(trial))
 
-    def is_complete(self) -> bool:
-        return all(trial.state != "failed" for trial in self.search.trials)
-
-    def summary(self) -> list[Measurement]:
+    def means(self) -> list[Measurement] | None:
+        if any(trial.state == "failed" for trial in self.search.trials):
+            return None
         chosen = self.search.chosen
         return [("val/best_objective", chosen.objective, 0)] if chosen else []
 
@@ -121,6 +107,18 @@ def heading_of(study: Study, sweep: str, chosen: str = "") -> Heading:
 
 def view_of(result: SweepResult | SearchResult) -> SweepView | SearchView:
     return SearchView(result) if isinstance(result, SearchResult) else SweepView(result.scored)
+
+
+def _metrics_of(trial: Trial) -> list[Measurement] | None:
+    if trial.state == "failed":
+        return None
+    # A pruned trial has run only some orders, and must not sort beside the rest.
+    prefix = "val" if trial.state == "complete" else "partial"
+    metrics = [(f"{prefix}/objective", trial.objective, 0)]
+    for variant, runs in trial.runs.items():
+        suffix = f"/{variant}" if variant else ""
+        metrics += [(f"{prefix}/{score}{suffix}", runs[score].mean(), 0) for score in SCORES]
+    return metrics
 
 
 def _item_counts(scores: pd.DataFrame, curves: Mapping[str, str]) -> dict[str, str]:

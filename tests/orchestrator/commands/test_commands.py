@@ -197,7 +197,7 @@ def test_output_curves_and_costs_reach_the_results_and_mlflow(project, sweep):
     output = Path(client.download_artifacts(child.info.run_id, "output.log")).read_text()
     assert output.index("learning b") < output.index("learning a") < output.index("learning c")
     again = sweep(project(printed), "orders=[b>a>c]", "mlflow.enabled=true", "resources.gpus=0")
-    assert "deleted runs" not in again.said
+    assert "superseded" not in again.said
 
 
 def test_a_program_that_ignores_its_seed_is_found_out_early(project, sweep):

@@ -30,9 +30,9 @@ def test_a_rerun_says_where_mlflow_is_now(sweep, tmp_path, monkeypatch):
     assert sweep(*tracked, out="same").said.endswith(f"MLflow   {uri}, experiment toy\n")
 
 
-def test_a_finished_sweep_is_answered_without_loading_mlflow_or_torch(reference):
+def test_a_finished_sweep_is_answered_without_loading_torch(reference):
     arguments = [*SMALL_DEMO, "executor=inline"]
     again = run(reference.out.parent, *arguments, command=REAL_COMMAND, PYTHONPROFILEIMPORTTIME=1)
     assert "Everything was in the store already." in again.said
     assert "/#/experiments/1/runs" in again.said
-    assert not re.findall(r"\| +(mlflow|torch|matplotlib|ray)$", again.said, re.MULTILINE)
+    assert not re.findall(r"\| +(torch|matplotlib|ray)$", again.said, re.MULTILINE)

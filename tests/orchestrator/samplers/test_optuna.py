@@ -125,7 +125,7 @@ def test_one_at_a_time(sweep, tmp_path, page, capsys):
 
     sweep(TOY, *space, "mlflow.enabled=true")
     client = MlflowClient(f"sqlite:///{tmp_path}/mlflow.db")
-    points = client.search_runs(["1"], "tags.point LIKE '%'")
+    points = client.search_runs(["1"], "tags.trial LIKE '%'")
     assert sorted(float(each.data.params["ideal"]) for each in points) == [0, 0, 3, 5]
     assert not [key for each in points for key in each.data.metrics if not key.startswith("val/")]
 

@@ -40,8 +40,9 @@ def test_nothing_is_made_there_without_mlflow(sweep, local):
     assert (sweep(TOY, "count=1", "methods=plain").status, local.exists()) == (0, False)
 
 
-def test_a_database_that_is_there_already_stays_in_use_with_a_note(local):
+def test_a_database_that_is_there_already_is_used_only_if_it_is_named(local, monkeypatch):
     Path("mlflow.db").touch()
-    assert client.default_database() == Path("mlflow.db").resolve()
+    assert client.default_database().parent == local
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///mlflow.db")
     assert "can be corrupted" in client.note_on_database(client.tracking_uri())
     assert not client.note_on_database("sqlite:////usr/mlflow.db")

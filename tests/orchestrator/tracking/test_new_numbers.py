@@ -1,17 +1,19 @@
-"""One sweep id with other numbers: MLflow must follow the files."""
+"""One sweep id with other numbers: MLflow follows the files, and loses nothing."""
 
 import json
 import shutil
 import sqlite3
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from mlflow.entities import ViewType
 
 from orchestrator.report.__main__ import main as report
 from tests.sweeps import TOY
 
-CHANGED = "The numbers have changed"
+CURRENT = "tags.`sweep.superseded` = 'false'"
+CHANGED = "marked as superseded"
 
 
 @pytest.fixture
@@ -23,8 +25,8 @@ def renumber(tmp_path, monkeypatch):
     return delete_the_store
 
 
-def runs(client, view=ViewType.ACTIVE_ONLY):
-    found = client.search_runs(["1"], run_view_type=view)
+def runs(client, superseded="false"):
+    found = client.search_runs(["1"], f"tags.`sweep.superseded` = '{superseded}'")
     by_name = {run.data.tags["sweep.run"]: run for run in found}
     assert len(by_name) == len(found), "a run is doubled"
     return by_name
@@ -55,54 +57,45 @@ def assert_agrees(client, swept):
         assert child.data.tags["mlflow.parentRunId"] == parent.info.run_id
         curves = [point for point in history(client, child) if "/" in point[0]]
         names = rows.split + "/acc/" + rows.task
-        assert curves == sorted(zip(names, rows.step, rows.value, strict=True))
+        expected = sorted(zip(names, rows.step, rows.value, strict=True))
+        is_complete = swept.table("runs").set_index("order").final.notna()[order]
+        assert curves == (expected if is_complete else [])
 
 
-def as_first_released(client):
-    """That release set neither of these tags."""
-    for run in runs(client).values():
-        for tag in run.data.tags.keys() & {"sweep.numbers", "sweep.seal"}:
-            client.delete_tag(run.info.run_id, tag)
-
-
-def test_new_numbers_replace_the_runs_and_the_old_ones_are_kept(tracked, client, renumber):
+def test_new_numbers_get_a_new_parent_and_the_old_runs_are_marked(tracked, client, renumber):
     first = tracked(out="same")
     old_scores = first.scores
     assert CHANGED not in first.said
     renumber({"all": 5})
     second = tracked(out="same")
-    assert f"{CHANGED}, so 3 earlier runs" in second.said
+    assert "3 earlier runs" in second.said
     assert_agrees(client, second)
-    old = runs(client, ViewType.DELETED_ONLY)
+    assert not client.search_runs(["1"], run_view_type=ViewType.DELETED_ONLY)
+    old = runs(client, superseded="true")
+    assert all(run.info.run_name.startswith("Superseded: ") for run in old.values())
     assert old["script a>b seed 1"].data.metrics["final"] == 52
     assert logged_scores(client, old["parent"]) == old_scores
 
+    assert report(["experiment=mine"]) == 0
+    assert pd.read_csv("report/summary.csv").set_index("score")["mean"]["final"] == 7
 
-@pytest.mark.parametrize("released", [False, True])
-def test_only_the_runs_with_other_numbers_are_replaced(tracked, client, renumber, released):
+
+@pytest.mark.parametrize("parent_has_digest", [True, False])
+def test_equal_numbers_add_nothing_and_any_other_is_noticed(
+    tracked, client, renumber, parent_has_digest
+):
     tracked()
-    if released:
-        as_first_released(client)
-    before = runs(client)
+    if not parent_has_digest:  # As in the databases of earlier releases
+        client.delete_tag(runs(client)["parent"].info.run_id, "sweep.numbers")
+    before = {name: (run.info, history(client, run)) for name, run in runs(client).items()}
 
     renumber({})
     assert CHANGED not in tracked().said
-    for name, run in runs(client).items():
-        assert run.info == before[name].info
-        assert history(client, run) == history(client, before[name])
-        assert name == "parent" or run.data.tags == before[name].data.tags
+    assert {name: (run.info, history(client, run)) for name, run in runs(client).items()} == before
 
     renumber({"val a": 7})  # It is neither the end of a curve nor part of any score.
     assert_agrees(client, tracked())
-    kept = {name for name, run in runs(client).items() if run.info == before[name].info}
-    assert kept == {"script b>a seed 1"}
-
-
-def test_a_parent_that_the_first_release_gave_two_values_is_replaced(tracked, client):
-    tracked()
-    as_first_released(client)
-    client.log_metric(runs(client)["parent"].info.run_id, "script/final", 90)
-    assert_agrees(client, tracked())
+    assert runs(client, superseded="true").keys() == before.keys()
 
 
 def test_numbers_that_changed_while_mlflow_was_away(tracked, client, renumber, database):
@@ -137,13 +130,13 @@ def test_runs_that_were_cut_short_do_not_keep_their_old_numbers(
     assert_agrees(client, tracked())  # The scores that the files now lack are gone too.
 
 
-def test_a_replacement_that_was_cut_short_is_not_reported_and_is_completed(
+def test_a_new_parent_that_was_cut_short_is_not_reported_and_is_completed(
     tracked, client, renumber, capsys
 ):
     tracked()
     parent = runs(client)["parent"]
-    client.delete_run(parent.info.run_id)
-    client.create_run("1", tags={"sweep.id": parent.data.tags["sweep.id"], "sweep.run": "parent"})
+    kept = ("sweep.id", "sweep.run", "sweep.superseded")
+    client.create_run("1", tags={tag: parent.data.tags[tag] for tag in kept})
     assert report(["experiment=mine"]) == 2
     assert "no run of an order" in capsys.readouterr().err
     renumber({"all": 5})
@@ -157,9 +150,7 @@ def test_deleted_runs_come_back_and_restored_ones_are_not_doubled(tracked, clien
         client.delete_run(deleted)
         assert_agrees(client, tracked(out="same"))
     client.restore_run(deleted)
-    again = tracked(out="same")
-    assert_agrees(client, again)
-    assert CHANGED not in again.said
+    assert_agrees(client, tracked(out="same"))
 
 
 def test_a_search_is_answered_from_its_folder_only_while_mlflow_has_it_all(sweep, client):
@@ -170,16 +161,17 @@ def test_a_search_is_answered_from_its_folder_only_while_mlflow_has_it_all(sweep
     assert page.stat().st_mtime_ns == written
 
     def names():
-        return sorted(run.info.run_name for run in client.search_runs(["1"]))
+        return sorted(run.info.run_name for run in client.search_runs(["1"], CURRENT))
 
     expected = names()
-    [point, *_] = client.search_runs(["1"], "tags.point = '0'")
-    # A point that TPE proposed from other scores, and a run of the chosen point's own sweep.
-    tags = {**point.data.tags, "sweep.run": "point 9", "mlflow.runName": "point 9"}
+    [trial, *_] = client.search_runs(["1"], "tags.trial = '0'")
+    # A trial that TPE proposed from other scores, and a run of the chosen trial's own sweep.
+    tags = {**trial.data.tags, "sweep.run": "trial 9", "mlflow.runName": "trial 9"}
     client.log_metric(client.create_run("1", tags=tags).info.run_id, "val/objective", 99)
     sweep(*search, out="same")
     assert names() == expected
     sweep(*search, out="same")
-    client.delete_run(client.search_runs(["1"], "params.order = 'a>b'")[0].info.run_id)
+    [run, *_] = client.search_runs(["1"], f"params.order = 'a>b' and {CURRENT}")
+    client.delete_run(run.info.run_id)
     sweep(*search, out="same")
     assert names() == expected
