@@ -8,6 +8,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
+from orchestrator.study.fields import plain
 from orchestrator.study.schema import SweepSettings
 from trainables import PROBLEMS, Method, Problem, Settings, default_of
 
@@ -130,7 +131,7 @@ def meaning(field: Field[Any], annotation: Any) -> str:
 
 
 def shown_default(field: Field[Any]) -> str:
-    written = json.dumps(default_of(field), default=str).replace('"', "")
+    written = json.dumps(plain(default_of(field))).replace('"', "")
     return f"`{written}`" if written else ""
 
 

@@ -89,7 +89,13 @@ def _cheaper_design(graph: Graph, costs: Costs) -> str:
     """A balanced design of at most this cost, if it has more seeds than these random orders."""
     study, settings = graph.study, graph.study.settings
     is_random = study.max_drawn or {*study.orders.values()} & {"all", "sample", "williams"}
-    if study.balanced or study.sampler or settings.space or not is_random or len(study.tasks) < 2:
+    if (
+        study.balanced
+        or settings.orders.sampler
+        or settings.space
+        or not is_random
+        or len(study.tasks) < 2
+    ):
         return ""
     first = graph.runs[0]
     one_order = [run for run in graph.runs if run.name[1:] == first.name[1:]]

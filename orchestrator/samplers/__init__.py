@@ -4,7 +4,7 @@
         sampler.tell(compute(batch))
 
 A sampler reads no file and prints nothing. To add one, subclass `AdaptiveSampler` in a file of its
-own, and give it a word for `orders=` in `study.orders.SAMPLERS`. docs/development.md shows how.
+own, and give it a word for `orders=` in `study.phrases.SAMPLERS`. docs/development.md shows how.
 """
 
 from pkgutil import resolve_name
@@ -13,7 +13,7 @@ from orchestrator.planning.clock import Clock
 from orchestrator.planning.nodes import Compute
 from orchestrator.samplers.base import Batch, FixedSampler, Sampler
 from orchestrator.study import Study
-from orchestrator.study.orders import SAMPLERS
+from orchestrator.study.phrases import SAMPLERS
 from orchestrator.study.search_space import SearchSpace
 
 __all__ = ["Batch", "Sampler", "make_sampler"]
@@ -27,8 +27,8 @@ def make_sampler(
         from orchestrator.samplers.optuna import OptunaSampler
 
         return OptunaSampler(space, compute)
-    if study.sampler:
-        return resolve_name(SAMPLERS[study.sampler])(study, compute, clock)
+    if word := study.settings.orders.sampler:
+        return resolve_name(SAMPLERS[word])(study, compute, clock)
     if study.settings.until.width:
         from orchestrator.samplers.stopping import StoppingRule
 

@@ -19,7 +19,6 @@ from orchestrator.store import Scores
 from orchestrator.study import Study
 from orchestrator.study.allowed import Order
 from orchestrator.study.fields import plain
-from orchestrator.study.schema import Budget
 from orchestrator.wording import count, duration
 from trainables import InputError, Json, digest
 
@@ -28,6 +27,7 @@ Group = Sequence[RunSpec]
 the methods paired wherever a budget cuts the sample."""
 RunsByName = dict[tuple[str, int, Order], Run]
 MAX_FRUITLESS_CHOICES = 3
+FIRST_BATCH = " in the first batch; the estimates below cover only this batch"
 
 
 class Choice(NamedTuple):
@@ -41,7 +41,7 @@ class AdaptiveSampler(Sampler):
 
     def __init__(self, study: Study, compute: Compute, clock: Clock) -> None:
         self.study, self.compute, self.clock = study, compute, clock
-        self.budget = Budget.read(study.settings.budget)
+        self.budget = study.settings.budget
         self.seeds = list(study.settings.seeds)
         """Those that every order has, unless it is balanced."""
         self.runs: RunsByName = {}
@@ -216,7 +216,7 @@ class AdaptiveSampler(Sampler):
         rules += self.identity()
         if study.balanced:
             rules.append(["balanced", study.balanced.size])
-        if (study.balanced or study.sampler) and self.seeds != sorted(self.seeds):
+        if (study.balanced or settings.orders.sampler) and self.seeds != sorted(self.seeds):
             rules.append(self.seeds)  # The first seed has a part of its own.
         return digest([one_order.id, list(study.orders.items()), study.max_drawn, plain(rules)])
 

@@ -24,9 +24,10 @@ class Batch(NamedTuple):
 
 
 class Sampler(ABC):
-    """Its choices depend on seeds and on scores, never on timing, which decides only where it ends.
+    """Chooses which runs come next.
 
-    So every sweep resumes in one way: it starts again, and finds its earlier batches in the store.
+    Its choices depend on seeds and on scores. Timing decides only where it ends. So every sweep
+    resumes in one way: it starts again, and finds its earlier batches in the store.
     """
 
     id: str

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from orchestrator.planning.graph import Graph
-from orchestrator.samplers.adaptive import AdaptiveSampler, Choice, Group
+from orchestrator.samplers.adaptive import FIRST_BATCH, AdaptiveSampler, Choice, Group
 from orchestrator.wording import count
 from trainables import Json
 
@@ -35,7 +35,7 @@ class BudgetSampler(AdaptiveSampler):
     def describe(self, graphs: Sequence[Graph]) -> dict[str, str]:
         rows = super().describe(graphs)
         if self.clock.is_limited:
-            rows["runs"] += ", to begin with; what follows is of these"
+            rows["runs"] += FIRST_BATCH
         return rows
 
     def _is_over(self) -> bool:

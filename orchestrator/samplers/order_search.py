@@ -12,7 +12,7 @@ import numpy as np
 from orchestrator.planning.clock import Clock
 from orchestrator.planning.graph import Graph, ScoredGraph
 from orchestrator.planning.nodes import Compute, Run, RunSpec
-from orchestrator.samplers.adaptive import AdaptiveSampler, Choice, Group
+from orchestrator.samplers.adaptive import FIRST_BATCH, AdaptiveSampler, Choice, Group
 from orchestrator.samplers.thompson import ThompsonSampling
 from orchestrator.statistics.scores import better_sign, matrix_scores, step_weights
 from orchestrator.study import Study
@@ -118,12 +118,11 @@ class OrderSearch(AdaptiveSampler):
         ]
 
     def identity(self) -> list[Json]:
-        # Released results folders are of maximised metrics, and their names hold nothing more.
         return ["minimize"] if self.study.direction == "minimize" else []
 
     def describe(self, graphs: Sequence[Graph]) -> dict[str, str]:
         rows = super().describe(graphs)
-        rows["runs"] = f"{len(graphs[0].runs):,} to begin with; what follows is of these"
+        rows["runs"] = f"{len(graphs[0].runs):,}{FIRST_BATCH}"
         rows["search"] = (
             f"for the {' and the '.join(self._signs)} order, by {self._settings.score} validation "
             f"score on seed {self._seed}; confirmed on "

@@ -13,7 +13,7 @@ from orchestrator.planning.graph import Graph
 from orchestrator.planning.nodes import Compute
 from orchestrator.results.about import trusted_seeds
 from orchestrator.results.tables import score_table
-from orchestrator.samplers.adaptive import AdaptiveSampler, Choice
+from orchestrator.samplers.adaptive import FIRST_BATCH, AdaptiveSampler, Choice
 from orchestrator.statistics import split_into_arms
 from orchestrator.statistics.comparisons import Comparison, find_control
 from orchestrator.statistics.precision import (
@@ -59,13 +59,13 @@ class StoppingRule(AdaptiveSampler):
                 return None
 
     def identity(self) -> list[Json]:
-        # It changes the interval of a difference. Released results folders have none.
+        # It changes the interval of a difference.
         control = self.study.settings.compare_with
         return [control] if control and self._until.difference else []
 
     def describe(self, graphs: Sequence[Graph]) -> dict[str, str]:
         rows = super().describe(graphs)
-        rows["runs"] += ", to begin with; what follows is of these"
+        rows["runs"] += FIRST_BATCH
         rows["until"] = f"the 95% interval of {self._subject} is at most {self._until.width:g} wide"
         return rows
 

@@ -1,7 +1,9 @@
 """Between plain values, as YAML and the command line give them, and typed settings."""
 
+import dataclasses
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import Field, fields
+from dataclasses import Field, dataclass, fields
 from enum import Enum
 from functools import cache
 from itertools import chain, repeat
@@ -9,6 +11,7 @@ from types import UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import core_schema
 
 from orchestrator.wording import unknown
 from trainables import InputError, Json, Settings, literal, without_none
@@ -18,6 +21,21 @@ SEE_HELP = "--help lists the settings."
 # A search builds a study for each trial, and these two would take most of the time.
 _types: Callable[[type], dict[str, Any]] = cache(get_type_hints)
 _adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Phrase(ABC):
+    """A setting's type that parses its own text."""
+
+    typed: Json = dataclasses.field(default=None, compare=False)
+
+    @classmethod
+    @abstractmethod
+    def read(cls, typed: Json) -> "Phrase": ...
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
+        return core_schema.no_info_plain_validator_function(cls.read)
 
 
 def keys(cls: type[Settings]) -> dict[str, Field[Any]]:
@@ -52,6 +70,8 @@ def plain(value: Any) -> Json:
     """The inverse of `build`."""
     if isinstance(value, Settings):
         return {key: plain(getattr(value, field.name)) for key, field in keys(type(value)).items()}
+    if isinstance(value, Phrase):
+        return value.typed
     if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}
     if hasattr(value, "tolist"):  # NumPy's arrays and numbers

@@ -8,14 +8,13 @@ from typing import NamedTuple
 
 from orchestrator.study.allowed import AllowedOrders, Order
 from orchestrator.study.balanced import BalancedDesign
-from orchestrator.study.schema import Budget, Restrict, SweepSettings
+from orchestrator.study.phrases import SAMPLERS, Draw
+from orchestrator.study.schema import Restrict, SweepSettings
 from orchestrator.wording import check_names, unknown
 from trainables import InputError, Json, members_of
 
 MAX_STAGES = 1_000_000
 """The largest plan: runs times tasks. The driver holds the whole plan and its scores in memory."""
-SAMPLERS = {"search": "orchestrator.samplers.order_search:OrderSearch"}
-"""The words in `orders=` whose orders a sampler chooses as the sweep goes, and its class."""
 
 
 class Chosen(NamedTuple):
@@ -24,32 +23,22 @@ class Chosen(NamedTuple):
     tasks: Sequence[str]
     orders: dict[Order, str]
     allowed: AllowedOrders
-    max_drawn: int
-    sampler: str | None
-    balanced: BalancedDesign | None
+    max_drawn: int = 0
+    balanced: BalancedDesign | None = None
 
 
 def choose_orders(settings: SweepSettings, available: Sequence[str]) -> Chosen:
     """`available` are the problem's tasks or, with `increment`, the study's classes."""
     asked = settings.orders
-    parts = [part.strip() for part in asked.split("+")] if isinstance(asked, str) else [asked]
-    drawn = [part for part in parts if part == "all" or _word(part) == "sample"]
-    # A study's own set of orders may be named balanced.
-    squares = [
-        str(part) for part in parts if _word(part) == "balanced" and part not in settings.order_sets
-    ]
-    for alike in (drawn, squares):
-        if len(alike) > 1:
-            raise InputError(f"orders={asked} has both {alike[0]} and {alike[1]}; keep one")
     orders: dict[Order, str] = {}
-    for part in (name for name in parts if name not in [*drawn, *squares, *SAMPLERS, "williams"]):
+    for part in asked.named:
         orders = _named(part, settings, available) | orders
     # Scores are comparable only between orders of the same tasks.
     first = next(iter(orders), available)
     members = settings.tasks or [name for name in available if name in first or settings.increment]
     allowed = _allowed(settings, members)
     tasks = allowed.dealt(members) if allowed.has_groups else members
-    if "williams" in parts:
+    if asked.williams:
         if allowed.has_groups:
             raise InputError("orders=williams would keep one grouping; use orders=balanced:N")
         orders |= {order: "williams" for order in williams(tasks) if order not in orders}
@@ -61,53 +50,50 @@ def choose_orders(settings: SweepSettings, available: Sequence[str]) -> Chosen:
         if order not in allowed:
             raise InputError(f"the order {'>'.join(order)} ({orders[order]}) breaks `restrict`")
 
-    sampler = next((word for word in SAMPLERS if word in parts), None)
+    _check_limits(settings)
     most = _max_orders(tasks, settings)
-    _check_limits(settings, sampler)
-    open_ended = bool(settings.budget or settings.until.width) and not sampler
+    open_ended = bool(settings.budget or settings.until.width) and not asked.sampler
     # Beside a balanced design, which is then what grows, the drawn orders are all run.
-    sample_grows = open_ended and not squares
-    size = _sample_size(drawn[0], allowed, sample_grows) if drawn else 0
+    sample_grows = open_ended and not asked.balanced
+    size = _size(asked.drawn, allowed.count, sample_grows) if asked.drawn else 0
     needed = max(len(orders), 0 if sample_grows else size)
     if needed > most:
         raise _too_many(needed, tasks, settings)
     if sample_grows:
-        return Chosen(tasks, orders, allowed, min(size, most - len(orders)), sampler, None)
-    if drawn == ["all"]:
+        return Chosen(tasks, orders, allowed, min(size, most - len(orders)))
+    if asked.drawn and asked.drawn.word == "all":
         orders = dict.fromkeys(allowed.all(), "all")
     else:  # An order that is drawn counts as drawn, although it is named too.
         orders |= dict.fromkeys(allowed.sample(size, settings.order_seed), "sample")
-    if not squares:
-        return Chosen(tasks, orders, allowed, 0, sampler, None)
+    if not asked.balanced:
+        return Chosen(tasks, orders, allowed)
     room = (most - len(orders)) * len(settings.seeds)
-    design, size = _balanced(squares[0], allowed, settings, room, open_ended)
+    design, size = _balanced(asked.balanced, allowed, settings, room, open_ended)
     if open_ended:
-        return Chosen(tasks, orders, allowed, size, sampler, design)
-    return Chosen(tasks, orders, allowed, 0, sampler, replace(design, size=size))
-
-
-def _word(part: Json) -> str:
-    """What stands before any `:N`."""
-    return part.partition(":")[0].strip() if isinstance(part, str) else ""
+        return Chosen(tasks, orders, allowed, size, design)
+    return Chosen(tasks, orders, allowed, balanced=replace(design, size=size))
 
 
 def _balanced(
-    part: str, allowed: AllowedOrders, settings: SweepSettings, room: int, open_ended: bool
+    draw: Draw, allowed: AllowedOrders, settings: SweepSettings, room: int, open_ended: bool
 ) -> tuple[BalancedDesign, int]:
     """The design, and the most orders that it is to have."""
     design = BalancedDesign(allowed, settings.order_seed, settings.seeds[0])
     if allowed.count == 1 and settings.until.width:
         raise InputError("there is only one order to balance, so use orders=all with until.width")
-    room -= room % design.block_size
-    if part == "balanced" and open_ended and room:
-        return design, room
-    typed = part.partition(":")[2].strip()
-    if not typed.isdecimal() or not 1 <= int(typed) <= room:
+    size = _size(draw, room - room % design.block_size, open_ended)
+    return replace(design, asked=draw.size), design.rounded_up(size)
+
+
+def _size(draw: Draw, most: int, open_ended: bool) -> int:
+    """The N of `sample:N` or `balanced:N`. A design that grows needs none."""
+    size = most if draw.size is None and (open_ended or draw.word == "all") else draw.size
+    if not size or size > most:
         raise InputError(
-            f"in orders=balanced:N, N must be a whole number from 1 to {room:,}, such as 40. Only "
-            "a budget= or until.width= can take its place, and not beside a search."
+            f"in orders={draw.word}:N, N must be a whole number from 1 to {most:,}. Only a "
+            "budget= or until.width= can take its place, and not beside a search."
         )
-    return replace(design, asked=int(typed)), design.rounded_up(int(typed))
+    return size
 
 
 def _max_orders(tasks: Sequence[str], settings: SweepSettings) -> int:
@@ -235,26 +221,14 @@ def _allowed(settings: SweepSettings, tasks: Sequence[str]) -> AllowedOrders:
     return allowed
 
 
-def _sample_size(part: str, allowed: AllowedOrders, open_ended: bool) -> int:
-    if part == "all" or (part == "sample" and open_ended):
-        return allowed.count
-    size = part.partition(":")[2].strip()
-    if not size.isdecimal() or not 1 <= int(size) <= allowed.count:
-        raise InputError(
-            f"in orders=sample:N, N must be a whole number from 1 to {allowed.count:,}. Only a "
-            "budget= or until.width= can take its place, and not beside a search."
-        )
-    return int(size)
-
-
-def _check_limits(settings: SweepSettings, sampler: str | None) -> None:
-    until = settings.until
+def _check_limits(settings: SweepSettings) -> None:
+    until, sampler = settings.until, settings.orders.sampler
     check_names("method", [*until.methods, *until.difference], settings.methods)
     if control := settings.compare_with:
         check_names("method to compare with", [control], settings.methods)
         if until.difference and control not in until.difference:
             raise InputError(f"with compare_with={control}, until.difference must name {control}")
-    if sampler == "search" and not Budget.read(settings.budget):
+    if sampler == "search" and not settings.budget:
         raise InputError("orders=search needs a budget, such as budget=48h or budget=2000")
     if sampler and until.width:
         raise InputError("searched orders give no interval, so until.width cannot end a search")

@@ -1,18 +1,18 @@
 """The engine's own settings. A study's other keys belong to its problem and its methods."""
 
 import os
-import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from orchestrator.study.allowed import AllowedOrders, Order
 from orchestrator.study.balanced import BalancedDesign
 from orchestrator.study.fields import keys
+from orchestrator.study.phrases import DESIGNS, SAMPLERS, Budget, Orders, read_seconds
 from orchestrator.study.space import Space
-from orchestrator.wording import count, duration
 from trainables import (
     AS_TEXT,
     Direction,
@@ -27,12 +27,6 @@ from trainables import (
 )
 
 Headline = Literal["final", "forgetting", "average_incremental"]
-UNITS = {
-    **dict.fromkeys(("s", "sec", "second"), 1),
-    **dict.fromkeys(("m", "min", "minute"), 60),
-    **dict.fromkeys(("h", "hr", "hour"), 3600),
-    **dict.fromkeys(("d", "day"), 24 * 3600),
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,9 +43,9 @@ class Until(Settings):
     width: float | None = setting(
         None, "Add orders and seeds until the 95% interval is this narrow, end to end.", gt=0
     )
-    score: Headline = setting("final", "The score whose interval it is.")
-    methods: tuple[str, ...] = setting((), "The methods whose means it is of; none for all.")
-    difference: tuple[str, ...] = setting((), "Or two methods whose difference it is of.")
+    score: Headline = setting("final", "The score that the stopping rule watches.")
+    methods: tuple[str, ...] = setting((), "The methods whose means it watches; none for all.")
+    difference: tuple[str, ...] = setting((), "Or two methods whose difference it watches.")
 
     def __post_init__(self) -> None:
         if len(self.difference) not in (0, 2) or (self.difference and self.methods):
@@ -68,48 +62,6 @@ class OrderSearchSettings(Settings):
     fresh_seeds: int = setting(
         3, "Seeds that confirm its finds, if the budget allows.", ge=1, le=100
     )
-
-
-class Budget(NamedTuple):
-    """One of the two at most is finite."""
-
-    trainings: float = float("inf")
-    seconds: float = float("inf")
-
-    @staticmethod
-    def read(typed: object) -> "Budget":
-        if typed is None:
-            return Budget()
-        text = re.sub(r"(?<=\d)[,_ ](?=\d{3}\b)", "", str(typed).strip().lower())
-        whole = re.fullmatch(r"(\d+)( ?trainings?)?", text)
-        if whole and int(whole[1]):
-            return Budget(trainings=int(whole[1]))
-        seconds = read_seconds(text)
-        if not seconds:
-            raise InputError(
-                f"budget={typed} is neither a time, such as 90min, 1d12h or 48:00:00, nor a number "
-                "of trainings, such as 2000"
-            )
-        return Budget(seconds=seconds)
-
-    def __bool__(self) -> bool:
-        return self != Budget()
-
-    def __str__(self) -> str:
-        is_time = self.seconds < self.trainings
-        return duration(self.seconds) if is_time else count(int(self.trainings), "training")
-
-
-def read_seconds(typed: str) -> float:
-    """A time such as 90min, 1d12h, 48:00:00 or Slurm's 2-00:00:00. It is 0 for any other text."""
-    text = typed.strip().lower()
-    if clock := re.fullmatch(r"(?:(\d+)-)?(\d+):([0-5]\d):([0-5]\d)", text):
-        days, hours, minutes, seconds = (int(number or 0) for number in clock.groups())
-        return ((days * 24 + hours) * 60 + minutes) * 60.0 + seconds
-    part = rf"(\d+(?:\.\d+)?) ?({'|'.join(sorted(UNITS, key=len, reverse=True))})s? ?"
-    if "ms" in text or not re.fullmatch(f"({part})+", text):
-        return 0
-    return sum(float(number) * UNITS[unit] for number, unit in re.findall(part, text))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -190,16 +142,15 @@ class SweepSettings(Settings):
     seeds: tuple[int, ...] = setting(
         (43,), "Each order gets each seed. Balanced orders count up from the first.", min_length=1
     )
-    orders: Any = setting(
-        "all",
+    orders: Orders = setting(
+        partial(Orders.read, "all"),
         "all, balanced:N, williams, sample:N, search, a set's name, or a list; + joins them.",
-        **AS_TEXT,
     )
     order_sets: dict[str, Any] = setting(dict, "Named lists of orders, such as paper.", **AS_TEXT)
     order_seed: int = setting(0, "Seed from which sample:N and balanced:N draw their orders.")
     restrict: Restrict = setting(Restrict, "Rules that every order obeys.")
-    budget: Any = setting(
-        None, "Run what fits in a time, such as 48h, or a number of trainings.", **AS_TEXT
+    budget: Budget = setting(
+        Budget, "Run what fits in a time, such as 48h, or a number of trainings."
     )
     until: Until = setting(Until, "A stopping rule.")
     order_search: OrderSearchSettings = setting(OrderSearchSettings, "How the order search works.")
@@ -243,7 +194,8 @@ class SweepSettings(Settings):
     timeout: str | None = setting(None, "The longest that one stage may take, such as 2h.")
 
     def __post_init__(self) -> None:
-        Budget.read(self.budget)
+        if taken := self.order_sets.keys() & {*DESIGNS, *SAMPLERS}:
+            raise InputError(f"rename order_sets.{min(taken)}: orders= has that word already")
         if self.timeout is not None and not read_seconds(self.timeout):
             raise InputError(f"timeout={self.timeout} is not a time, such as 90s, 2h or 02:00:00")
         if (self.classes or self.initial) and not self.increment:
@@ -280,8 +232,6 @@ class Study:
     allowed: AllowedOrders
     max_drawn: int
     """How many random or balanced orders a budget or a stopping rule may add."""
-    sampler: str | None
-    """The word in `orders=` that names a sampler, such as search."""
     balanced: BalancedDesign | None
     """Its orders are not among `orders`, since each has a seed of its own."""
     resolved: Mapping[str, Json]

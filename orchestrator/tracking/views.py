@@ -100,8 +100,9 @@ def heading_of(study: Study, sweep: str, chosen: str = "") -> Heading:
         return Heading(sweep, "chosen", f"Chosen {chosen}: {study.name}")
     if space := study.settings.space:
         return Heading(sweep, "search", f"Search of {', '.join(space.axes())}: {study.name}")
-    is_fixed = not (study.sampler or study.max_drawn or study.balanced)
-    orders = count(len(study.orders), "order") if is_fixed else f"orders={study.settings.orders}"
+    asked = study.settings.orders
+    is_fixed = not (asked.sampler or study.max_drawn or study.balanced)
+    orders = count(len(study.orders), "order") if is_fixed else f"orders={asked.typed}"
     return Heading(sweep, "sweep", f"Sweep of {orders}: {', '.join(study.methods)} on {study.name}")
 
 

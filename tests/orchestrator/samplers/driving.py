@@ -8,10 +8,10 @@ from orchestrator.planning.graph import ScoredGraph
 from orchestrator.planning.nodes import Compute
 from orchestrator.results.tables import run_table, score_table
 from orchestrator.samplers import make_sampler
+from orchestrator.statistics import split_into_arms, summarise
 from orchestrator.store import Store
 from orchestrator.study import load_study
 from orchestrator.study.search_space import SearchSpace
-from tests.sweeps import TOY
 
 
 def noise(state, evaluation):
@@ -29,7 +29,7 @@ class Bench:
     scores: dict = field(default_factory=dict)
 
     def sampler(self, *arguments):
-        study = load_study([TOY, *arguments])
+        study = load_study(arguments)
         self.clock = Clock(self.store, workers=1, now=lambda: self.now)
         space = SearchSpace(study) if study.settings.space else None
         return make_sampler(study, space, Compute("cpu", 1), self.clock)
@@ -61,3 +61,12 @@ class Bench:
 def runs_of(sampler):
     scored = sampler.result().scored
     return run_table(scored, score_table(scored))
+
+
+def rows_of(sampler):
+    """Those of scores.csv, in no order."""
+    return sorted(score_table(sampler.result().scored).to_csv(index=False).splitlines())
+
+
+def summary_of(sampler):
+    return summarise(split_into_arms(score_table(sampler.result().scored), "points"))

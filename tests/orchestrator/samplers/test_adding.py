@@ -6,8 +6,11 @@ from types import ModuleType
 
 import pytest
 
-from orchestrator.study.orders import SAMPLERS
+from orchestrator.planning.clock import Clock
+from orchestrator.study.phrases import SAMPLERS
+from tests.orchestrator.samplers.driving import runs_of
 from tests.sweeps import REPOSITORY, TOY
+from trainables import InputError
 
 
 @pytest.fixture(autouse=True)
@@ -19,15 +22,16 @@ def both_ways(monkeypatch):
     monkeypatch.setitem(SAMPLERS, "both_ways", "both_ways:BothWays")
 
 
-def test_it_runs_into_a_folder_of_its_own(sweep):
+def test_it_runs_into_a_folder_of_its_own(sweep, bench):
     swept = sweep(TOY, "orders=both_ways", "budget=100")
     assert set(swept.table("runs").order) == {"a>b>c", "c>b>a"}
-    search = sweep(TOY, "orders=search", "budget=100", "dry_run=true")
-    assert swept.plan["sweep"] != search.plan["sweep"]
+    assert swept.plan["sweep"] != bench.sampler(TOY, "orders=search", "budget=100").id
 
 
-def test_a_budget_ends_it_although_it_never_looks_at_one(sweep):
-    assert set(sweep(TOY, "orders=both_ways", "budget=6").table("runs").order) == {"a>b>c"}
-    assert "nothing to run" in sweep(TOY, "orders=both_ways", "budget=1").said
-    late = sweep(TOY, "orders=both_ways", "budget=0.01s", "pause=0.05", "store=other")
+def test_a_budget_ends_it_although_it_never_looks_at_one(sweep, bench, monkeypatch):
+    assert set(runs_of(bench.drive(TOY, "orders=both_ways", "budget=6")).order) == {"a>b>c"}
+    with pytest.raises(InputError, match="nothing to run"):
+        bench.drive(TOY, "orders=both_ways", "budget=1")
+    monkeypatch.setattr(Clock, "deadline", 0)
+    late = sweep(TOY, "orders=both_ways", "budget=1h")
     assert (late.status, "the budget ended before" in late.said) == (2, True)

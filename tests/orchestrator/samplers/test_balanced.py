@@ -8,6 +8,7 @@ from orchestrator.report.__main__ import main as report
 from orchestrator.study import load_study
 from orchestrator.study.allowed import AllowedOrders
 from orchestrator.study.balanced import BalancedDesign
+from tests.orchestrator.samplers.driving import rows_of, runs_of, summary_of
 from tests.sweeps import TOY, graph_of
 from trainables import InputError
 
@@ -68,13 +69,12 @@ def test_beside_all_orders_it_gives_the_means_and_they_give_the_map(sweep):
     assert (rows.complete & (rows.spread_orders == 24)).all()
 
 
-def test_a_budget_buys_whole_squares(sweep):
-    swept = sweep(*FOUR, "orders=a>b>c>d+balanced", "budget=90")  # An order takes 7 trainings.
-    assert_paired_squares(swept.table("runs"), 2)
-    assert finals(swept).complete.all()
-    assert (
-        "one balanced order and the others" in sweep(*FOUR, "orders=all+balanced", "budget=90").said
-    )
+def test_a_budget_buys_whole_squares(bench):
+    sampler = bench.drive(*FOUR, "orders=a>b>c>d+balanced", "budget=90")  # An order takes 7.
+    assert_paired_squares(runs_of(sampler), 2)
+    assert summary_of(sampler).complete.all()
+    with pytest.raises(InputError, match="one balanced order and the others"):
+        bench.drive(*FOUR, "orders=all+balanced", "budget=90")
 
 
 @pytest.mark.parametrize(
@@ -93,9 +93,9 @@ def test_without_squares_the_orders_are_random_with_a_seed_each(sweep, arguments
     assert row.complete
 
 
-def test_a_time_budget_goes_through_the_same_orders(sweep):
-    swept = sweep(*FOUR, "orders=balanced:8", "budget=1h")
-    assert sorted(swept.scores.split()) == sorted(sweep(*FOUR, "orders=balanced:8").scores.split())
+def test_a_time_budget_goes_through_the_same_orders(bench):
+    timed, fixed = (bench.drive(*FOUR, "orders=balanced:8", *more) for more in (["budget=1h"], []))
+    assert rows_of(timed) == rows_of(fixed)
 
 
 def test_the_stopping_rule_adds_squares_until_the_reports_width(sweep):
@@ -107,10 +107,11 @@ def test_the_stopping_rule_adds_squares_until_the_reports_width(sweep):
     assert_paired_squares(swept.table("runs"), row.orders // 4)
 
 
-def test_an_order_search_leaves_its_means_alone(sweep):
-    swept = sweep(*FOUR, "orders=balanced:8+search", "budget=160")
-    assert "search" in {*swept.table("runs").order_source}
-    assert finals(swept)["mean"].equals(finals(sweep(*FOUR, "orders=balanced:8"))["mean"])
+def test_an_order_search_leaves_its_means_alone(bench):
+    searched = bench.drive(*FOUR, "orders=balanced:8+search", "budget=160")
+    assert "search" in {*runs_of(searched).order_source}
+    alone = bench.drive(*FOUR, "orders=balanced:8")
+    assert summary_of(searched)["mean"].equals(summary_of(alone)["mean"])
 
 
 def test_a_hyper_parameter_search_judges_trials_on_it(sweep):
@@ -128,11 +129,6 @@ def test_the_plan_names_a_cheaper_design_with_its_true_cost(sweep):
     assert "  cheaper " not in advised.said
 
 
-def test_a_set_of_orders_may_still_be_named_balanced():
-    study = load_study([TOY, "order_sets.balanced=[a>b>c]", "orders=balanced"])
-    assert (study.orders, study.balanced) == ({("a", "b", "c"): "balanced"}, None)
-
-
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
@@ -142,6 +138,7 @@ def test_a_set_of_orders_may_still_be_named_balanced():
         ("orders=balanced:3+balanced:6", "keep one"),
         ("orders=balanced+search budget=99", "not beside a search"),
         ("orders=balanced count=1 until.width=1", "only one order"),
+        ("order_sets.balanced=[a>b>c]", "rename order_sets.balanced"),
         ("compare_with=plane", "Did you mean 'plain'"),
     ],
 )

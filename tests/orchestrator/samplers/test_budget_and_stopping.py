@@ -1,9 +1,14 @@
+import math
+
 import pytest
 
 from orchestrator import Results
+from orchestrator.planning.clock import Clock
 from orchestrator.report.__main__ import main as report
 from orchestrator.study.allowed import AllowedOrders
+from tests.orchestrator.samplers.driving import rows_of, runs_of, summary_of
 from tests.sweeps import TOY
+from trainables import InputError
 
 SIX = [TOY, "count=6", "seeds=1,2"]
 
@@ -32,27 +37,40 @@ def test_a_number_of_trainings_is_filled_and_a_larger_one_goes_on(sweep, tmp_pat
     assert Results(large.out).model("careful", order, 2).state["learned"].numel() == 6
 
 
-def test_a_budget_that_fits_no_order_is_refused_before_training(sweep, tmp_path):
-    swept = sweep(*SIX, "budget=12")
-    assert swept.status == 2
-    assert "one order take 22" in swept.said
-    assert not (tmp_path / "journal").exists()
+def test_a_budget_that_fits_no_order_is_refused_before_training(bench):
+    with pytest.raises(InputError, match="one order take 22"):
+        bench.sampler(*SIX, "budget=12").ask()
 
 
-def test_a_time_ends_with_a_fair_sample_and_is_not_spent_twice(sweep, tmp_path):
-    arguments = [TOY, "count=7", "budget=6s", "pause=0.02", "seeds=1,2", "methods=plain"]
-    sweep(TOY, "orders=sample:1", "store=other")  # Loading torch is not to spend the time.
-    first = ">".join(AllowedOrders("abcdefg").sample(1, 0)[0])
-    broken = sweep(*arguments, "trouble=raise", f"trouble_at={first}")
-    assert not broken.table("summary").complete[0]
-    swept = sweep(*arguments)
-    assert len(swept.table("runs")) >= len(broken.table("runs"))
+def test_a_time_ends_with_a_fair_sample_and_is_not_spent_twice(bench):
+    arguments = [TOY, "count=7", "budget=5min", "seeds=1,2", "methods=plain"]
+    [first] = AllowedOrders("abcdefg").sample(1, 0)
+    broken = bench.drive(*arguments, fails=lambda node: node.prefix == first)
+    assert not summary_of(broken).complete[0]
+    assert 300 - 14 < bench.now <= 300
+    mended = bench.drive(*arguments)
+    assert len(runs_of(mended)) == len(runs_of(broken))
+    assert_a_paired_start_of_the_shuffle(runs_of(mended), "abcdefg")
+    assert summary_of(mended).complete.all()
+    spent = bench.now
+    assert (rows_of(bench.drive(*arguments)), bench.now) == (rows_of(mended), spent)
+
+    longer = bench.drive(*arguments, "budget=10min")
+    assert {*rows_of(mended)} < {*rows_of(longer)}
+    assert 300 - 14 < bench.now - spent <= 300
+
+
+def test_a_sweep_ends_at_its_deadline(sweep, tmp_path, monkeypatch):
+    """The whole command, with a clock that has run out once 30 trainings have ended."""
+
+    def deadline(clock):
+        return 0 if (tmp_path / "journal").exists() and fits(tmp_path) >= 30 else math.inf
+
+    monkeypatch.setattr(Clock, "deadline", property(deadline))
+    swept = sweep(TOY, "count=7", "budget=1h", "seeds=1,2", "methods=plain")
     assert swept.status == 0, swept.said
+    assert 30 <= fits(tmp_path) <= 60
     assert_a_paired_start_of_the_shuffle(swept.table("runs"), "abcdefg")
-    assert swept.table("summary").complete.all()
-    trained, scores = fits(tmp_path), swept.scores
-    assert sweep(*arguments).scores == scores
-    assert fits(tmp_path) == trained
 
 
 def test_a_failed_preparation_does_not_spend_the_time(sweep):
@@ -63,9 +81,9 @@ def test_a_failed_preparation_does_not_spend_the_time(sweep):
     assert sweep(*arguments, out="same").plan["runs"] == 6
 
 
-def test_named_orders_run_first_and_stay_out_of_the_means(sweep):
-    swept = sweep(*SIX, "orders=a>b>c>d>e>f+sample", "budget=100")
-    runs, summary = swept.table("runs"), swept.table("summary").set_index(["method", "score"])
+def test_named_orders_run_first_and_stay_out_of_the_means(bench):
+    sampler = bench.drive(*SIX, "orders=a>b>c>d>e>f+sample", "budget=100")
+    runs, summary = runs_of(sampler), summary_of(sampler).set_index(["method", "score"])
     drawn = runs.query("order_source == 'sample' and method == 'plain'")
     assert {*runs.query("order_source == 'list'").order} == {"a>b>c>d>e>f"}
     assert summary["mean"]["plain", "final"] == pytest.approx(drawn.final.mean())
@@ -93,11 +111,11 @@ def test_the_rule_stops_at_the_width_that_the_report_then_gives(sweep, tmp_path,
     assert (sweep(*arguments).scores, fits(tmp_path)) == (swept.scores, trained)
 
 
-def test_the_rule_says_when_the_budget_ends_first(sweep, tmp_path):
-    swept = sweep(TOY, "count=4", "until.width=0.01", "budget=300")
-    assert "short of its aim, with the budget of 300 trainings" in swept.said
-    assert fits(tmp_path) <= 300
-    assert swept.table("summary").complete.all()
+def test_the_rule_says_when_the_budget_ends_first(bench):
+    sampler = bench.drive(TOY, "count=4", "until.width=0.01", "budget=300")
+    assert "short of its aim, with the budget of 300 trainings" in sampler.ending[0]
+    assert len(bench.trained) <= 300
+    assert summary_of(sampler).complete.all()
 
 
 def test_a_failure_ends_the_rule_and_marks_the_report(sweep):
@@ -107,12 +125,12 @@ def test_a_failure_ends_the_rule_and_marks_the_report(sweep):
     assert not swept.table("summary").complete.any()
 
 
-def test_after_a_time_budget_the_plan_of_a_larger_one_shows_the_new_work(sweep, tmp_path):
+def test_after_a_time_budget_the_plan_of_a_larger_one_shows_the_new_work(bench):
     arguments = [TOY, "count=4", "methods=plain"]
-    sweep(*arguments, "budget=1s", "pause=0.05")
-    [clock] = tmp_path.glob("store/studies/clock-*")
-    clock.write_text("[1, 2]")  # However far it got, say that it was two orders.
-    assert sweep(*arguments, "budget=64", "dry_run=true").plan["runs"] == 24
+    assert len(runs_of(bench.drive(*arguments, "budget=8s"))) == 2
+    larger = bench.sampler(*arguments, "budget=64")
+    larger.ask()
+    assert len(larger.preview[0].runs) == 24
 
 
 def test_removing_the_clock_starts_a_finished_time_budget_again(sweep, tmp_path):

@@ -4,6 +4,7 @@ from collections import defaultdict
 from contextlib import suppress
 from itertools import product
 
+from tests.sweeps import TOY
 from trainables import InputError
 
 PAPER = "order_sets.paper=[b>a>c]"
@@ -14,7 +15,7 @@ LIMITS = ["", "budget=150", "budget=48h", "until.width=50", "order_seed=1 budget
 def test_sweeps_with_one_id_have_the_same_runs(bench):
     designs = defaultdict(list)
     for orders, search, limit, seeds in product(ORDERS, ["", "+search"], LIMITS, ["1,2", "2,1"]):
-        arguments = [PAPER, "methods=plain", f"orders={orders}{search}", f"seeds={seeds}"]
+        arguments = [TOY, PAPER, "methods=plain", f"orders={orders}{search}", f"seeds={seeds}"]
         with suppress(InputError):  # Such as a search without a budget
             designs[bench.sampler(*arguments, *limit.split()).id].append(arguments + limit.split())
     assert len(designs) > 80

@@ -12,8 +12,10 @@ from orchestrator.samplers.order_search import seeds_to_confirm_on
 from orchestrator.samplers.thompson import ScoreModel, ThompsonSampling
 from orchestrator.statistics.scores import REQUIRED_COLUMNS
 from orchestrator.study.allowed import AllowedOrders
+from tests.orchestrator.samplers.driving import runs_of
 from tests.sweeps import TOY
 from tests.toys import Toy
+from trainables import InputError
 
 ORDERED = [TOY, "problem=tests.orchestrator.samplers.test_order_search:Ordered", "count=5"]
 
@@ -77,18 +79,15 @@ def test_a_failure_ends_it_and_the_same_command_goes_on(sweep):
     assert found(sweep(*arguments))["worst"]["tried"] == 6
 
 
-def test_a_budget_too_small_to_confirm_is_refused(sweep):
-    swept = sweep(*ORDERED, "orders=search", "budget=40")
-    assert swept.status == 2
-    assert "confirming" in swept.said
+def test_a_budget_too_small_to_confirm_is_refused(bench):
+    with pytest.raises(InputError, match="confirming"):
+        bench.sampler(*ORDERED, "orders=search", "budget=40").ask()
 
 
-def test_a_larger_budget_goes_on_from_a_smaller_one(sweep):
+def test_a_larger_budget_goes_on_from_a_smaller_one(bench):
     def searched(budget):
-        swept = sweep(*ORDERED, "count=3", "methods=plain", "orders=search", f"budget={budget}")
-        return {*swept.table("runs").query("seed == 43").order}, found(swept)["worst"][
-            "fresh_seeds"
-        ]
+        sampler = bench.drive(TOY, "methods=plain", "orders=search", f"budget={budget}")
+        return {*runs_of(sampler).query("seed == 43").order}, sampler.found_orders[0]["fresh_seeds"]
 
     (few, one_seed), (more, two_seeds) = searched(18), searched(72)
     assert (one_seed, two_seeds) == ([44], [44, 45])
@@ -110,7 +109,7 @@ def matrix(order):
 
 def test_it_beats_random_orders_in_a_replay(tmp_path):
     rows = [
-        ("plain", 1, ">".join(order), step, order[position], split, "points", value)
+        ("plain", 1, ">".join(order), step, order[position], split, "accuracy", value)
         for order in permutations("abcde")
         for (step, position), value in np.ndenumerate(matrix(order))
         for split in ("val", "test")

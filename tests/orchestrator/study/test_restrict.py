@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from orchestrator.study import load_study
 from orchestrator.study.allowed import AllowedOrders
-from orchestrator.study.schema import Budget
+from orchestrator.study.phrases import Budget
 from tests.sweeps import TOY
 from trainables import InputError
 

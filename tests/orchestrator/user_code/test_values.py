@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator.study import load_study
-from orchestrator.study.schema import Budget
+from orchestrator.study.phrases import Budget
 from tests.sweeps import TOY
 from trainables import InputError
 
@@ -69,7 +69,7 @@ def test_the_sweeps_own_settings(write):
     assert [*load_study(["study=mine/tasks.yaml"]).orders] == [("010", "no", "007")]
     assert {x.problem.version_ for x in both_ways(write, "version", "1.10")} == {"1.10"}
     for text in ("48:00:00", "1-24:00:00"):
-        budgets = {Budget.read(x.settings.budget) for x in both_ways(write, "budget", text)}
+        budgets = {x.settings.budget for x in both_ways(write, "budget", text)}
         assert budgets == {Budget(seconds=48 * 3600)}
     with pytest.raises(InputError, match="neither a time"):
         next(both_ways(write, "budget", "48:00"))
