@@ -5,11 +5,10 @@ Pillow reads nearly everything, but it keeps only the high byte of 16-bit colour
 """
 
 import io
-import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageFile, ImageOps, TiffImagePlugin
@@ -22,11 +21,6 @@ File = Path | bytes
 UPRIGHT = 1
 ORIENTATIONS = range(1, 9)
 """EXIF's numbers for the eight ways to flip and transpose a picture."""
-
-_PNG = b"\x89PNG\r\n\x1a\n"
-_TIFF = (b"II*\0", b"MM\0*", b"II+\0")
-_PPM = re.compile(rb"P([36])%s(\d+)%s(\d+)%s(\d+)\s" % ((rb"(?:\s|#.*\n)+",) * 3))
-_HEADER_BYTES = 1024
 
 
 class Pixels(NamedTuple):
@@ -113,7 +107,7 @@ def turn(values: np.ndarray, orientation: int) -> np.ndarray:
 def exif_orientation(file: File) -> int:
     """The orientation that a file's header gives. No pixel is decoded."""
     with _open(file) as stream:
-        if stream.read(4) in _TIFF:
+        if _is_tiff(stream):
             return _tiff_tags(stream).get(Tag.Orientation, UPRIGHT)
         with _identify(stream) as opened:
             # Without this test, Pillow decodes a whole PNG in search of a tag at its end.
@@ -139,17 +133,18 @@ def correction(file: File) -> str:
 def is_deep_colour(file: File) -> bool:
     """Whether a file has several channels of more than 8 bits."""
     with _open(file) as stream:
-        header = stream.read(_HEADER_BYTES)
-        if header.startswith(_PNG):
-            # The bit depth, then the colour type: RGB, grey with alpha, or RGB with alpha.
-            return header[24:26] in (b"\x10\x02", b"\x10\x04", b"\x10\x06")
-        if header.startswith(_TIFF):
+        if _is_tiff(stream):
             tags = _tiff_tags(stream)
             is_grey_or_rgb = tags.get(Tag.PhotometricInterpretation) in (1, 2)
             has_channels = tags.get(Tag.SamplesPerPixel, 1) > 1
             return is_grey_or_rgb and has_channels and max(tags.get(Tag.BitsPerSample, [1])) > 8
-    ppm = _PPM.match(header)
-    return ppm is not None and int(ppm[4]) > 255
+        with suppress(Image.UnidentifiedImageError):
+            opened = Image.open(stream, formats=["PNG", "PPM"])
+            # What Pillow's decoder is told: a PNG's raw mode, or a PPM's and its value for white.
+            stored: Any = opened.tile[0][3] if opened.tile else ""
+            is_deep = ";16" in stored if isinstance(stored, str) else stored[-1] > 255
+            return len(opened.getbands()) > 1 and is_deep
+    return False
 
 
 def _is_scrambled_by_mapping(file: File) -> bool:
@@ -160,7 +155,7 @@ def _is_scrambled_by_mapping(file: File) -> bool:
     if isinstance(file, bytes):
         return False
     with _open(file) as stream:
-        if stream.read(4) not in _TIFF or exif_orientation(file) not in (5, 6, 7, 8):
+        if not _is_tiff(stream) or exif_orientation(file) not in (5, 6, 7, 8):
             return False
         with _identify(stream) as opened:
             is_one_raw_block = [tile[0] for tile in opened.tile] == ["raw"]
@@ -179,6 +174,11 @@ def _identify(stream: BinaryIO) -> ImageFile.ImageFile:
         raise ValueError("it is damaged, or not a kind of picture that can be read.") from error
 
 
+def _is_tiff(stream: BinaryIO) -> bool:
+    stream.seek(0)
+    return stream.read(4) in TiffImagePlugin.PREFIXES
+
+
 def _tiff_tags(stream: BinaryIO) -> TiffImagePlugin.ImageFileDirectory_v2:
     """The first frame's tags, even of a TIFF whose pixels Pillow cannot read."""
     stream.seek(0)
@@ -194,8 +194,8 @@ def _read_deep_colour(content: bytes) -> Pixels:
     import imagecodecs
 
     has_more_frames, has_alpha = False, True
-    if content.startswith(_TIFF):
-        tags = _tiff_tags(io.BytesIO(content))
+    if _is_tiff(stream := io.BytesIO(content)):
+        tags = _tiff_tags(stream)
         layers = imagecodecs.tiff_decode(content)
         if tags.get(Tag.PlanarConfiguration) == 2:
             layers = np.moveaxis(layers, 0, -1)
@@ -204,24 +204,22 @@ def _read_deep_colour(content: bytes) -> Pixels:
         is_grey = tags[Tag.PhotometricInterpretation] == 1
         # An extra channel may be something else, such as infrared.
         has_alpha = tags.get(Tag.ExtraSamples, [0])[0] != 0
-    elif content.startswith(_PNG):
-        with _identify(io.BytesIO(content)) as opened:
+    else:
+        with _identify(stream) as opened:
+            is_png = opened.format == "PNG"
+            layers = imagecodecs.png_decode(content) if is_png else _deep_ppm(opened, content)
             orientation = opened.getexif().get(Tag.Orientation, UPRIGHT)
             has_more_frames = getattr(opened, "is_animated", False)
-        layers = imagecodecs.png_decode(content)
         is_grey = layers.shape[2] == 2
-    else:
-        layers, orientation, is_grey = _read_deep_ppm(content), UPRIGHT, False
     layers = turn(layers, orientation)
     values, extra = (layers[..., 0], layers[..., 1:]) if is_grey else np.split(layers, [3], axis=2)
     alpha = extra[..., 0] if has_alpha and extra.size else None
     return Pixels(values, alpha, None, has_more_frames)
 
 
-def _read_deep_ppm(content: bytes) -> np.ndarray:
+def _deep_ppm(opened: Any, content: bytes) -> np.ndarray:
     """Pillow reads the grey format in full, and a colour file is a grey one thrice as wide."""
-    header = _PPM.match(content)
-    assert header
-    kind, width, height, white = map(int, header.groups())
-    grey = b"P%d %d %d %d\n" % (kind - 1, 3 * width, height, white) + content[header.end() :]
+    (decoder, _, start, (*_, white)), (width, height) = opened.tile[0], opened.size
+    kind = 2 if decoder == "ppm_plain" else 5
+    grey = b"P%d %d %d %d\n" % (kind, 3 * width, height, white) + content[start:]
     return read_with_pillow(grey).values.astype(np.uint16).reshape(height, width, 3)

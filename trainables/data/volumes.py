@@ -1,7 +1,6 @@
 """One slice in a NIfTI or MetaImage file: its values, and where its header places it in space."""
 
 import gzip
-import re
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -11,10 +10,6 @@ import numpy as np
 from trainables.data.images import ORIENTATIONS, UPRIGHT, turn
 
 _NIFTI_HEADER_BYTES = 540  # Version 2's. Version 1's is shorter.
-_METAIMAGE_GEOMETRY = re.compile(
-    rb"^\s*(Offset|Position|Origin|TransformMatrix|Rotation|Orientation|ElementS(pacing|ize))\s*=",
-    re.MULTILINE,
-)
 
 
 class Placement(NamedTuple):
@@ -107,13 +102,10 @@ def _parse_nifti(block: bytes) -> tuple[tuple[int, ...], np.ndarray] | None:
     return header.get_data_shape(), header.get_best_affine()
 
 
-def _metaimage_geometry(path: Path) -> tuple[tuple[int, ...], np.ndarray] | None:
+def _metaimage_geometry(path: Path) -> tuple[tuple[int, ...], np.ndarray]:
+    """A header that gives no place lies at the origin with pixels of 1, as in ITK's viewers."""
     import SimpleITK
 
-    with path.open("rb") as file:
-        header = file.read(1 << 16).partition(b"ElementDataFile")[0]
-    if not _METAIMAGE_GEOMETRY.search(header):
-        return None
     reader = SimpleITK.ImageFileReader()
     reader.SetImageIO("MetaImageIO")
     reader.SetFileName(str(path))

@@ -30,7 +30,9 @@ def test_every_bit_of_every_channel_is_read(writer, channels):
 def test_tiled_tiff_and_ppm():
     colours = LAYERS[..., :3].copy()
     tiled = imagecodecs.tiff_encode(colours, photometric="rgb", tile=(16, 16), compression="lzw")
-    for file in (tiled, deep_ppm(colours)):
+    plain = b"P3 32 24 65535 " + " ".join(map(str, colours.ravel())).encode()
+    big = imagecodecs.tiff_encode(colours, photometric="rgb", bigtiff=True)
+    for file in (tiled, big, plain, deep_ppm(colours)):
         assert np.array_equal(read_pixels(file).values, colours)
 
 

@@ -1,5 +1,6 @@
 """One image with one target: where its pixels are, and what they show."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -70,10 +71,10 @@ def per_label(sample: Sample, masks: Sequence[Path], labels: dict[str, int]) -> 
 def files_of(picture: Path) -> list[Path]:
     """A picture's file and, last, the one that holds its pixels if that is another."""
     if picture.suffix.lower() == ".mhd" and picture.is_file():
-        header = picture.read_text(encoding="utf-8", errors="replace")
-        found = re.search(r"^ElementDataFile\s*=\s*(.*\S)", header, re.MULTILINE)
-        if found and found[1].upper() != "LOCAL":
-            return [picture, picture.parent / found[1]]
+        # SimpleITK reads the rest of the header, but does not tell this.
+        found = re.search(rb"^ElementDataFile\s*=\s*(.*\S)", picture.read_bytes(), re.MULTILINE)
+        if found and found[1].upper() != b"LOCAL":
+            return [picture, picture.parent / os.fsdecode(found[1])]
     return [picture]
 
 
