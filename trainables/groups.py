@@ -16,9 +16,11 @@ MAX_SHOWN = 30
 
 def in_natural_order(names: Iterable[str]) -> list[str]:
     """Numbers first and by value, so that 2 comes before 10. Then the rest, alphabetically."""
-    return sorted(
-        names, key=lambda name: (0, int(name), name) if name.isdecimal() else (1, 0, name)
-    )
+
+    def place(name: str) -> tuple[int, int, str]:
+        return (0, int(name), name) if name.removeprefix("-").isdecimal() else (1, 0, name)
+
+    return sorted(names, key=place)
 
 
 def group_of(classes: Iterable[str]) -> str:

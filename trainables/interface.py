@@ -19,7 +19,7 @@ from __future__ import annotations
 
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -215,6 +215,13 @@ class Problem(Settings, ABC):
     def class_names(self) -> list[str] | None:
         """The classes, if any group of them can be a `task`. With [], the study names them."""
         return None
+
+    def doubt_about(self, listed: Collection[str], ordered: Collection[str]) -> str:
+        """What the user must settle before classes are ordered, if anything.
+
+        `listed` are the classes that they named in `classes=`, and `ordered` those in an order.
+        """
+        return ""
 
     def needs(self, task: str, split: Split, seed: int) -> list[Preparation]:
         """The preparations that training (`train`) or scoring (`val`, `test`) on a task reads.

@@ -95,7 +95,10 @@ def _allowed_orders(scores: pd.DataFrame) -> str:
 def read_table(path: Path) -> pd.DataFrame:
     """Any CSV file of a results folder. A task named 007 or NA keeps its name."""
     as_text = dict.fromkeys(["method", "order", "task"], str)
-    return pd.read_csv(path, dtype=as_text, keep_default_na=False, na_values="")
+    table = pd.read_csv(path, dtype=as_text, keep_default_na=False, na_values="")
+    # An order that begins with the class -1 has an apostrophe, so that no spreadsheet runs it.
+    marked = table.columns.intersection(["order", "task"])
+    return table.assign(**{name: table[name].str.removeprefix("'") for name in marked})
 
 
 def count_changed_scores(earlier: Path, scores: pd.DataFrame) -> int:
@@ -138,8 +141,8 @@ SPELLINGS: dict[str, Callable[[str], str]] = {
     **dict.fromkeys(("method", "metric"), str),
     **dict.fromkeys(("split", "order_source", DIRECTION_COLUMN), str.lower),
     **dict.fromkeys(("seed", "step"), lambda text: _number_or_text(re.sub(",0+$", "", text))),
-    "task": spelled,
-    "order": lambda text: ">".join(map(spelled, text.split(">"))),
+    "task": lambda text: spelled(text.removeprefix("'")),
+    "order": lambda text: ">".join(map(spelled, text.removeprefix("'").split(">"))),
 }
 
 

@@ -33,13 +33,14 @@ from trainables import (
     Problem,
     Settings,
     literal,
+    members_of,
     read_direction,
     user_code,
 )
 
 DEFAULT_STUDY = "demo"
 # Task names stand in file names, MLflow's metric names and spreadsheet cells.
-TASK_NAME = re.compile(r"\w([\w .-]{0,48}\w)?")
+TASK_NAME = re.compile(r"\w([\w .-]{0,48}\w)?|-\d+")
 MAX_CLASSES = 100_000
 
 
@@ -89,6 +90,9 @@ def build_study(name: str, layers: Sequence[Layer], arguments: Sequence[str]) ->
     check_names("method or task to label", settings.labels, [*method_classes, *available])
     check_labels(settings.labels, settings.methods, available)
     check_names("method in trust_seeds", settings.trust_seeds, settings.methods)
+    chosen = choose_orders(settings, available)
+    if settings.increment and (doubt := _doubt(settings, problem, chosen.orders)):
+        raise InputError(doubt)
     sweep = plain(settings)
     sweep[QUALIFIER] = {key: sweep.pop(key) for key in YIELDING}
     sweep["space"] = _with_numbers(sweep["space"])
@@ -98,7 +102,7 @@ def build_study(name: str, layers: Sequence[Layer], arguments: Sequence[str]) ->
         settings,
         problem,
         methods,
-        *choose_orders(settings, available),
+        *chosen,
         resolved,
         layers,
         arguments,
@@ -147,6 +151,16 @@ def _classes(settings: SweepSettings, problem: Problem) -> list[str]:
         return known[:number] or [str(name) for name in range(number)]
     check_names("class", asked or known, known or asked or ())
     return list(asked or known)
+
+
+def _doubt(settings: SweepSettings, problem: Problem, orders: Mapping[tuple[str, ...], str]) -> str:
+    typed = [order for order, source in orders.items() if source in ("list", *settings.order_sets)]
+    ordered = [name for order in typed[:1] for step in order for name in members_of(step)]
+    listed = settings.classes if len(settings.classes or ()) > 1 else ()
+    try:
+        return problem.doubt_about(listed or (), ordered)
+    except InputError:  # The data is elsewhere, and the study is loaded again there.
+        return ""
 
 
 def read_layers(arguments: Sequence[str]) -> tuple[str, list[Layer]]:

@@ -1,6 +1,6 @@
 description: CLINC150's intents in ten steps of 15, with a linear head on a frozen MiniLM.
 problem: classification
-data: {path: data_full.json} # From github.com/clinc/oos-eval, in its folder data
+data: {path: data_full.json, published: true} # From github.com/clinc/oos-eval, in its folder data
 increment: 15
 orders: balanced:40+sample:6 # The sample shares its seeds, to tell the order from the noise.
 seeds: [43, 44]

@@ -1,6 +1,6 @@
 description: Class-incremental Split MNIST, as Buzzega et al. (2020) set it up. Needs mnist.npz.
 problem: classification
-data: {path: mnist.npz}
+data: {path: mnist.npz, published: true}
 methods: [sequential, ewc, lwf, replay, derpp]
 seeds: [43, 44, 45]
 groups: {a: [0, 1], b: [2, 3], c: [4, 5], d: [6, 7], e: [8, 9]}

@@ -2,7 +2,9 @@
 
 Begin with `problem.py`, which says what each stage needs.
 
-    reading       a user's folders, tables and arrays, as a list of items
+    listing       the items that every form of data set becomes, and the settings of `data`
+    reading       the items that one table, list or archive holds
+    layout        which of a data set's files and folders are splits, classes and tasks
     dataset       the items' checks and splits
     features      what the model is given of each item, computed once
     learner       the MLP, and its loss and accuracy in each setting

@@ -15,7 +15,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
-from trainables.classification.reading import Item
+from trainables.classification.listing import Item, is_picture, picture_name
 from trainables.data import images
 from trainables.settings import InputError
 
@@ -29,6 +29,8 @@ class Prepared(NamedTuple):
     classes: list[str]
     rows: dict[str, dict[str, list[int]]]
     """The rows of each class, by task. Items that name no task are under empty text."""
+    groups: list[str]
+    """Each row's patient or group, or empty text."""
 
 
 def write_split(
@@ -53,15 +55,16 @@ def write_split(
     rows: dict[str, dict[str, list[int]]] = {}
     for row, item in enumerate(items):
         rows.setdefault(item.task or "", {}).setdefault(item.label, []).append(row)
-    (folder / "index.json").write_text(json.dumps({"classes": classes, "rows": rows}))
+    index = {"classes": classes, "rows": rows, "groups": [item.group or "" for item in items]}
+    (folder / "index.json").write_text(json.dumps(index))
 
 
 @lru_cache(maxsize=6)
 def read_split(folder: Path) -> Prepared:
     index = json.loads((folder / "index.json").read_text())
-    return Prepared(
-        np.load(folder / "features.npy", mmap_mode="r"), index["classes"], index["rows"]
-    )
+    features = np.load(folder / "features.npy", mmap_mode="r")
+    groups = index.get("groups") or [""] * len(features)
+    return Prepared(features, index["classes"], index["rows"], groups)
 
 
 def as_inputs(features: np.ndarray) -> Tensor:
@@ -81,7 +84,7 @@ def encoder_for(
             vectors = of_kind(folder, contents, device).float()
             # At a mean square of 1, the usual learning rates suit every encoder.
             return (F.normalize(vectors) * vectors.shape[1] ** 0.5).cpu().numpy()
-        if isinstance(contents[0], Path):
+        if is_picture(contents[0]):
             resample = Image.Resampling.BICUBIC
             contents = [_picture(file).resize((size, size), resample) for file in contents]
         rows = np.stack([np.asarray(content).ravel() for content in contents])
@@ -90,9 +93,9 @@ def encoder_for(
     return encode
 
 
-def _picture(content: Path | np.ndarray) -> Image.Image:
-    if isinstance(content, Path):
-        with images.reading(content):
+def _picture(content: Any) -> Image.Image:
+    if is_picture(content):
+        with images.reading(picture_name(content)):
             content = images.read_pixels(content).values
     if content.ndim == 3 and content.shape[0] in (1, 3) and content.shape[2] not in (1, 3):
         content = np.moveaxis(content, 0, -1)

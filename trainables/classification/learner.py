@@ -104,9 +104,11 @@ class ClassLearner(Learner):
         [batch] = self.held_out(split)
         is_right = self._outputs_so_far(batch).argmax(1) == batch["targets"]
         if split == "test":
-            by_class = self._rows(read_split(self.stage.prepared[split]), self.stage.task)
+            prepared = read_split(self.stage.prepared[split])
+            by_class = self._rows(prepared, self.stage.task)
             names = (f"{name} {row}" for name, rows in by_class.items() for row in rows)
-            self.stage.items[:] = map(ItemScore, (100.0 * is_right).tolist(), names)
+            groups = (prepared.groups[row] for rows in by_class.values() for row in rows)
+            self.stage.items[:] = map(ItemScore, (100.0 * is_right).tolist(), names, groups)
         metrics = {"accuracy": 100 * is_right.double().mean().item()}
         return metrics | {ITEM_COUNT: len(is_right)} if self.stage.by_class else metrics
 

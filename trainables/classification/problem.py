@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, ClassVar
 
-from trainables.classification.dataset import Dataset, fingerprint, make_dataset
-from trainables.classification.reading import Data, Item, array_items, read_items
+from trainables.classification.dataset import MINUS_ONE, Dataset, fingerprint, make_dataset
+from trainables.classification.layout import read_items
+from trainables.classification.listing import Data, Item, Unread, is_picture
+from trainables.classification.reading import array_items
 from trainables.classification.settings import ClassificationSettings
 from trainables.data.names import suggest
 from trainables.data.pretrained import backbone
@@ -38,10 +40,30 @@ class Classification(ClassificationSettings):
         return self.scenario != "class"
 
     def task_names(self) -> list[str]:
+        if not self.groups and self._dataset.tasks and (doubt := self.doubt_about((), ())):
+            raise InputError(doubt)
         return list(self.groups or self._dataset.tasks)
 
     def class_names(self) -> list[str]:
         return self._dataset.classes
+
+    def doubt_about(self, listed: Collection[str], ordered: Collection[str]) -> str:
+        classes, data = self._dataset.classes, self._data
+        is_chosen = listed or "-1" in ordered
+        # Beside 1 alone, or with other negative numbers, it is a sign and marks no gap.
+        is_sign = classes == ["-1", "1"] or "-2" in classes
+        if "-1" in classes and data.unlabelled is None and not (is_chosen or is_sign):
+            return MINUS_ONE
+        is_folders = self._dataset.splits["train"][0].origin.endswith("/")
+        if ordered and is_folders and not data.numbers and all(map(str.isdecimal, classes)):
+            for place, name in enumerate(sorted(classes)):
+                if name != str(place) and str(place) in ordered:
+                    return (
+                        f"In the order, is {place} the folder {place}, or the folder {name}, which "
+                        "ImageFolder numbers so? For the first, pass data.numbers=names. For the "
+                        "second, as a paper's order usually means, pass data.numbers=places."
+                    )
+        return ""
 
     def needs(self, task: str, split: Split, seed: int) -> list[Preparation]:
         for name in self.classes_in(task) if task not in self._dataset.tasks else ():
@@ -68,19 +90,26 @@ class Classification(ClassificationSettings):
         """The class of a text, a picture's path or an array, as the data set has its items."""
         if len(inputs) != 1:
             raise InputError("give one item: a text, a picture's path or an array")
-        is_file = isinstance(self._first_item, Path)
+        is_file = is_picture(self._first_item)
         return trained.loaded.predict(Path(inputs[0]) if is_file else inputs[0])
+
+    def describe_data(self, tasks: Sequence[str]) -> list[str]:
+        return self._dataset.description
 
     def notes(self, tasks: Sequence[str]) -> list[str]:
         return self._dataset.warnings
 
     @abstractmethod
-    def _items(self) -> list[Item]: ...
+    def _items(self) -> Sequence[Item | Unread]: ...
+
+    @property
+    def _data(self) -> Data:
+        return Data()
 
     @cached_property
     def _dataset(self) -> Dataset:
         fractions: dict[Split, float] = {"test": self.test_fraction, "val": self.val_fraction}
-        dataset = make_dataset(self._items(), fractions, self.split_seed)
+        dataset = make_dataset(self._items(), self._data, fractions, self.split_seed)
         if self.groups and dataset.tasks:
             raise InputError("the data names its items' tasks, so `groups` cannot")
         grouped = [name for names in self.groups.values() for name in names]
@@ -104,7 +133,7 @@ class Classification(ClassificationSettings):
     def _width(self) -> int:
         if self.model.encoder:
             return ENCODER_WIDTH
-        is_file = isinstance(self._first_item, Path)
+        is_file = is_picture(self._first_item)
         return 3 * self.model.size**2 if is_file else self._first_item.size
 
     @cached_property
@@ -120,12 +149,12 @@ class Classification(ClassificationSettings):
                 "texts need an encoder, such as "
                 "model.encoder=sentence-transformers/all-MiniLM-L6-v2"
             )
-        is_resized = isinstance(first, Path) and not self.model.encoder
+        is_resized = is_picture(first) and not self.model.encoder
         form = [self.model.size if is_resized else None, getattr(first, "shape", None)]
         return {
             split: Preparation(
                 name=split,
-                identity=[self.version, form, classes, fingerprint(items)],
+                identity=[self.version, form, classes, fingerprint(items, split)],
                 run=partial(_write_features, items, classes, self.model.size),
                 inputs=self._encoder,
                 uses_model=bool(self._encoder),
@@ -141,7 +170,11 @@ class FileClassification(Classification):
     data_root: Path | None = setting(None, "The data set's folder or file.", affects=[])
     data: Data = setting(Data, "How it is read.", affects=[])
 
-    def _items(self) -> list[Item]:
+    @property
+    def _data(self) -> Data:
+        return self.data
+
+    def _items(self) -> Sequence[Item | Unread]:
         if not self.data_root:
             raise InputError("name the data set's folder or file: data_root=PATH")
         root = self.data_root.expanduser().resolve()
@@ -159,7 +192,7 @@ class Digits(Classification):
         from sklearn.datasets import load_digits
 
         pixels, labels = load_digits(return_X_y=True)
-        return list(array_items(pixels / 16, labels))
+        return [item._replace(origin="scikit-learn") for item in array_items(pixels / 16, labels)]
 
 
 def _write_features(

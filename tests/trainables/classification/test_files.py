@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from orchestrator.study import load_study
 from tests.real_data import real_data
 from trainables import InputError
+from trainables.classification.listing import Data
 from trainables.classification.problem import FileClassification
-from trainables.classification.reading import Data
 from trainables.classification.settings import Model
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (20, 4, 4, 3), dtype=np.uint8)
@@ -80,11 +81,9 @@ def test_tables_by_split_a_split_column_json_and_npz_agree(tmp_path):
     assert [contents(path) for path in others] == [contents(folder)] * 3
 
 
-def test_copies_of_an_item_stay_in_one_split_and_given_ones_are_reported(tmp_path):
-    assert dataset(table(tmp_path, "text,label", *ROWS, *ROWS)).warnings == []
-    rows = [*(f"{row},train" for row in ROWS), *(f"{row},test" for row in ROWS)]
-    [warning] = dataset(table(tmp_path, "text,label,split", *rows)).warnings
-    assert warning == "18 of the 20 items of test are also in train."
+def test_copies_of_an_item_stay_in_one_split(tmp_path):
+    splits = contents(table(tmp_path, "text,label", *ROWS, *ROWS))
+    assert [(len(items), len({*items})) for items in splits.values()] == [(28, 14), (4, 2), (8, 4)]
 
 
 def test_labels_become_names_that_can_stand_in_an_order(tmp_path):
@@ -132,7 +131,7 @@ def test_a_bad_npz_is_refused(tmp_path, arrays, message):
 
 def test_a_folder_above_the_data_set_is_refused(tmp_path):
     pictures(tmp_path / "one" / "train"), pictures(tmp_path / "two" / "train")
-    with pytest.raises(InputError, match="looks like a split"):
+    with pytest.raises(InputError, match="more than one level of folders: one, two"):
         dataset(tmp_path)
 
 
@@ -147,6 +146,8 @@ def test_a_damaged_picture_is_named_before_any_training(tmp_path, sweep):
 
 
 def test_clinc150_has_its_published_sizes():
-    found = dataset(real_data("text") / "clinc150", data=Data(path="data_full.json"))
+    root = real_data("text") / "clinc150"
+    assert len(dataset(root / "data_full.json").splits["train"]) == 14995
+    found = load_study(["study=clinc150", f"data_root={root}"]).problem._dataset
     assert len(found.classes) == 150
     assert [len(items) for items in found.splits.values()] == [15000, 3000, 4500]
