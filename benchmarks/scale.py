@@ -3,8 +3,8 @@
     python -m benchmarks.scale
 
 Nothing is trained. PA-EWC's Table 3 gives the hours of one order on two A100s. Here a stage has one
-GPU, takes twice as long, and has its task's share of the training images. Each seed has its own
-probes for the adaptive prompts, so a balanced design pays for them with every order.
+GPU, takes twice as long, and has its task's share of the training images. The prompts are the
+paper's adaptive ones. Each seed has its own probes, so a balanced design pays for them every order.
 """
 
 import heapq

@@ -198,7 +198,8 @@ class Problem(Settings, ABC):
     needs_task: ClassVar[bool] = False
     """Whether its model must be told which task an item is of."""
     disclaimer: ClassVar[str] = ""
-    """A few words that every figure and table must carry, such as that the data is generated."""
+    """A few words that every figure and table must carry, such as that the data is generated.
+    Make it a property if it depends on the settings."""
     is_generated: ClassVar[bool] = False
     """Whether its items are made up, so that a report may show them without `examples=true`."""
     drawing: ClassVar[str] = ""

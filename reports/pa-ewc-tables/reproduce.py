@@ -65,7 +65,7 @@ def main(out, arguments):
     study = study_of(methods)
     prompts = study["prompts"]
     scored_tier = prompts["tier"] if prompts["eval"] == "same" else prompts["eval"]
-    hints = "" if scored_tier in ("basic", "medical") else HINTS
+    hints = "" if scored_tier in ("name", "basic", "medical") else HINTS
     if "dry_run=true" in map(str.lower, arguments):
         sys.exit("That was the plan of the main comparison. The tuning and Fig. 2 come on top.")
 

@@ -1,17 +1,19 @@
 description: Generated tasks and a tiny U-Net. Needs no data.
 problem: generated_segmentation
-methods: [sequential, pa_ewc]
-seeds: [43, 44]
+anywhere: true
+tasks: [generated_polyp, generated_mole, generated_xray, generated_tumor]
+methods: [mean_mask, sequential, ewc, pa_ewc]
+seeds: [43, 44, 45, 46]
 orders: all
 order_sets:
-  paper: # PA-EWC's Table 4, on the generated counterparts of its data sets
-    - [generated_polyp, generated_mole, generated_xray, generated_tumor, generated_heart]
-    - [generated_xray, generated_heart, generated_tumor, generated_mole, generated_polyp]
-    - [generated_heart, generated_polyp, generated_xray, generated_tumor, generated_mole]
-    - [generated_mole, generated_heart, generated_polyp, generated_xray, generated_tumor]
-    - [generated_xray, generated_polyp, generated_heart, generated_mole, generated_tumor]
+  paper: # PA-EWC's Table 4, on the generated counterparts of four of its data sets
+    - [generated_polyp, generated_mole, generated_xray, generated_tumor]
+    - [generated_xray, generated_tumor, generated_mole, generated_polyp]
+    - [generated_polyp, generated_xray, generated_tumor, generated_mole]
+    - [generated_mole, generated_polyp, generated_xray, generated_tumor]
+    - [generated_xray, generated_polyp, generated_mole, generated_tumor]
 model: {name: unet, size: 16, widths: [16, 16]}
-train: {epochs: 5, batch_size: 8, lr: 0.015}
+train: {epochs: 8, batch_size: 8, lr: 0.015}
 zscl: {w_anchor: 0.001} # Its paper's 1 goes with a learning rate of 1e-5, and stops this model.
 w_dice: 1
 resources: {gpus: 0} # A GPU would spend longer starting than this model needs to train.

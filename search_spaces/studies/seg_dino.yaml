@@ -11,7 +11,6 @@ order_sets:
     - [isic, camus, kvasir, cxr, busi]
     - [cxr, kvasir, camus, isic, busi]
 model: {name: frozen, size: 168, vision: facebook/dinov2-small, text: sentence-transformers/all-MiniLM-L6-v2}
-prompts: {tier: comprehensive, basic_share: 0.5, eval: basic} # No hint from a mask is scored with.
 score_at: mask_size
 metrics: ["trainables.segmentation.surface:surface_metrics"]
 w_dice: 1

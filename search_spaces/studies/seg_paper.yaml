@@ -17,6 +17,7 @@ model: {name: clipseg, size: 512, weights: CIDAS/clipseg-rd64-refined}
 train: {epochs: 50, patience: 10, batch_size: 16, lr: 1.0e-4, weight_decay: 1.0e-2}
 # data_root is medvlsm's data folder, with each download unpacked into its root. Only CAMUS must be
 # converted, which seg_downloads avoids. A tier that is not mapped is measured from the mask.
+# The paper scores with such prompts too. For that, pass prompts.tier=adaptive prompts.eval=same.
 datasets:
   kvasir:
     preset: medvlsm

@@ -14,6 +14,9 @@ import pytest
 PROJECT = Path(__file__).with_name("project")
 RECORDED = Path(__file__).with_name("recorded")
 IN_THIS_PROCESS = ["executor=inline", "resources.gpus=0", "mlflow.enabled=false"]
+OLD_DEMO = f"study={Path(__file__).with_name('demo.yaml')}"
+OLD_PROMPTS = "prompts.tier=adaptive prompts.eval=same"
+"""What the changelog tells a user to type, to keep a segmentation study's stored scores."""
 
 
 def copy_project(folder):

@@ -7,7 +7,7 @@ import pytest
 
 import orchestrator
 from tests.real_data import real_data
-from tests.release.projects import IN_THIS_PROCESS, RECORDED
+from tests.release.projects import IN_THIS_PROCESS, OLD_DEMO, OLD_PROMPTS, RECORDED
 from tests.sweeps import graph_of
 
 SEGMENTATION_METHODS = (
@@ -19,7 +19,7 @@ VQA_METHODS = (
     "question_lookup,neighbour_vote,sequential,ewc,self_adaptive_ewc"
 )
 # No order here is alphabetical, because some methods sort their prefixes.
-DEMO = "study=demo seeds=43 tasks=generated_polyp,generated_xray"
+DEMO = f"{OLD_DEMO} seeds=43 tasks=generated_polyp,generated_xray"
 ONE_RUN = f"{DEMO} orders=generated_xray>generated_polyp methods=ewc"
 VQA_DEMO = "study=vqa_demo tasks=generated_colour,generated_size"
 SCRIPT = "problem=script.py orders=c>a>b"
@@ -27,7 +27,7 @@ SCRIPT = "problem=script.py orders=c>a>b"
 SWEEPS = {
     "generated segmentation": f"{ONE_RUN} {SEGMENTATION_METHODS}",
     "segmentation of files": (
-        f"study=segmentation.yaml orders=png>nifti>jpeg {SEGMENTATION_METHODS}"
+        f"study=segmentation.yaml {OLD_PROMPTS} orders=png>nifti>jpeg {SEGMENTATION_METHODS}"
     ),
     "generated VQA": f"{VQA_DEMO} orders=generated_size>generated_colour {VQA_METHODS}",
     "VQA of files": f"study=vqa.yaml orders=size>place>colour {VQA_METHODS}",
@@ -64,14 +64,14 @@ GRAPHS = {
 }
 # An id covers every run's last key and every evaluation. It names the results folder.
 IDS = {
-    "all orders": "study=demo",
-    "a sample": "study=demo orders=paper+sample:3 order_seed=1",
-    "a Williams design": "study=demo orders=williams",
-    "restricted orders": "study=demo restrict.first=generated_xray",
-    "a budget of trainings": "study=demo budget=100",
-    "a budget of time": "study=demo budget=2h",
-    "a stopping rule": "study=demo until.width=2",
-    "an order search": "study=demo orders=search budget=200",
+    "all orders": OLD_DEMO,
+    "a sample": f"{OLD_DEMO} orders=paper+sample:3 order_seed=1",
+    "a Williams design": f"{OLD_DEMO} orders=williams",
+    "restricted orders": f"{OLD_DEMO} restrict.first=generated_xray",
+    "a budget of trainings": f"{OLD_DEMO} budget=100",
+    "a budget of time": f"{OLD_DEMO} budget=2h",
+    "a stopping rule": f"{OLD_DEMO} until.width=2",
+    "an order search": f"{OLD_DEMO} orders=search budget=200",
     "a search, one setting at a time": f"{DEMO} space=pa_ewc_sensitivity orders=all",
     "a search by TPE": f"{DEMO} space=pa_ewc_tpe",
     "a search of a script's grid": (
@@ -79,7 +79,7 @@ IDS = {
     ),
 }
 ON_REAL_DATA = {
-    "seg": "study=seg_cpu orders=paper",
+    "seg": f"study=seg_cpu {OLD_PROMPTS} orders=paper",
     "vqa": (
         "study=vqa_cpu orders=paper model.vision=models/vision model.language=models/language "
         "model.referee=models/referee"

@@ -5,24 +5,25 @@ import json
 import pytest
 
 from orchestrator.study import load_study
-from tests.release.projects import RECORDED, command
+from tests.release.projects import OLD_DEMO, OLD_PROMPTS, RECORDED, command
 from tests.release.test_keys import SEGMENTATION_METHODS, VQA_METHODS
 
-SEGMENTATION_STUDIES = ["demo", "seg_cpu", "seg_paper"]
 VQA_STUDIES = [
     *("vqa_demo", "vqa_cpu", "vqa_paper", "vqa_table1", "vqa_table1_cpu", "vqa_table2"),
     *("vqa_table2_cpu", "vqa_table3", "vqa_table3_clip", "vqa_table3_clip_t5", "vqa_table3_t5"),
     "vqa_table4",
 ]
 STUDIES = {
-    **{name: f"study={name}" for name in [*SEGMENTATION_STUDIES, *VQA_STUDIES]},
-    "segmentation's methods": f"study=demo {SEGMENTATION_METHODS}",
+    "demo": OLD_DEMO,
+    **{name: f"study={name} {OLD_PROMPTS}" for name in ("seg_cpu", "seg_paper")},
+    **{name: f"study={name}" for name in VQA_STUDIES},
+    "segmentation's methods": f"{OLD_DEMO} {SEGMENTATION_METHODS}",
     "VQA's methods": f"study=vqa_demo {VQA_METHODS}",
-    "segmentation's defaults": "problem=segmentation datasets.own.root=.",
+    "segmentation's defaults": f"problem=segmentation datasets.own.root=. {OLD_PROMPTS}",
     "VQA's defaults": "problem=vqa datasets.own.root=. filters.all=[{}]",
     "a script": "problem=script.py",
-    "pa_ewc_sensitivity": "study=demo space=pa_ewc_sensitivity",
-    "pa_ewc_tpe": "study=demo space=pa_ewc_tpe",
+    "pa_ewc_sensitivity": f"{OLD_DEMO} space=pa_ewc_sensitivity",
+    "pa_ewc_tpe": f"{OLD_DEMO} space=pa_ewc_tpe",
     "ecsa_sensitivity": "study=vqa_cpu space=ecsa_sensitivity",
 }
 REPORT_KEYS = ["scores", "experiment", "sweep", "out", "metric", "split", "settings"]

@@ -8,12 +8,12 @@ from PIL import Image
 from safetensors.torch import load_file
 
 import orchestrator
-from tests.release.projects import IN_THIS_PROCESS, RECORDED, command
+from tests.release.projects import IN_THIS_PROCESS, OLD_PROMPTS, RECORDED, command
 from tests.trainables.bench import same_bits
 
 SWEEPS = {
     "segmentation": (
-        "study=segmentation.yaml methods=sequential,pa_ewc orders=png>nifti>jpeg "
+        f"study=segmentation.yaml {OLD_PROMPTS} methods=sequential,pa_ewc orders=png>nifti>jpeg "
         "model.train=decoder train.epochs=4 train.lr=0.05 prompts.probe_epochs=1"
     ),
     "vqa": "study=vqa.yaml methods=majority,question_lookup tasks=colour,size",

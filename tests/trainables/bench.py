@@ -15,7 +15,7 @@ POLYP, XRAY, HEART = "generated_polyp", "generated_xray", "generated_heart"
 def small_problem(**changes):
     settings = {
         "model": Model(size=16, widths=(4, 4)),
-        "prompts": Prompts(tier="comprehensive"),
+        "prompts": Prompts(tier="comprehensive", eval="same"),
         "train": Training(epochs=2, batch_size=4, lr=0.01),
         "train_images": 10,
         "scoring_images": 6,

@@ -21,7 +21,7 @@ import pytest
 
 import orchestrator
 import trainables
-from tests.release.projects import IN_THIS_PROCESS, copy_project
+from tests.release.projects import IN_THIS_PROCESS, OLD_DEMO, copy_project
 from tests.sweeps import graph_of
 from tests.tiny_clipseg import save_tiny_clipseg
 
@@ -30,7 +30,7 @@ HELD_OUT_LOSS = f"metrics={Path(__file__).with_name('held_out_loss.py')}:held_ou
 
 # Trainings are short, because a long one would magnify the last bits, in which processors differ.
 SHORT = "seeds=43 train.epochs=2 train.batch_size=4 train.lr=0.01"
-SEGMENTATION = f"study=demo {SHORT} model.widths=4,4 train_images=10 scoring_images=4"
+SEGMENTATION = f"{OLD_DEMO} {SHORT} model.widths=4,4 train_images=10 scoring_images=4"
 THREE_TASKS = (
     "tasks=generated_polyp,generated_xray,generated_heart "
     "orders=generated_xray>generated_polyp>generated_heart"
@@ -55,11 +55,11 @@ SWEEPS = {
     "a frozen encoder": (
         f"{SEGMENTATION} {THREE_TASKS} methods=mean_mask,pa_ewc,lwf,derpp,progressive buffer=12 "
         "model.name=frozen model.size=32 model.vision=vision model.text=referee "
-        "prompts.tier=comprehensive prompts.basic_share=0.5 prompts.eval=basic"
+        "prompts.tier=comprehensive prompts.eval=name"
     ),
     "pictures from files": (
         f"study=segmentation.yaml {SHORT} methods=sequential orders=png>nifti>jpeg "
-        "prompts.tier=comprehensive"
+        "prompts.tier=comprehensive prompts.eval=same"
     ),
     "every VQA method": (
         f"study=vqa_demo {VQA} train_images=12 scoring_images=6 "

@@ -1,7 +1,7 @@
 """Segmentation of the images and masks in a user's folders."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Literal
@@ -20,7 +20,6 @@ from trainables.segmentation.data import (
 )
 from trainables.segmentation.problem import Segmentation
 from trainables.settings import InputError, setting
-from trainables.training.prompted import GROUPS
 from trainables.training.seeding import derive_seed
 
 
@@ -35,6 +34,15 @@ class FileSegmentation(Segmentation):
         "Score against the resized mask, or enlarge the prediction to the mask's own size.",
         affects=[],  # The preparation of those masks counts instead.
     )
+
+    @property
+    def disclaimer(self) -> str:  # type: ignore[override]
+        # The blind baseline and early stopping read the basic prompts, whichever are scored.
+        read = {"basic", self.prompts.scored}
+        if any(read & self._source(task).prompts.keys() for task in self.datasets):
+            own = "Scored with the data's own prompts, which may describe the true masks."
+            return super().disclaimer or own
+        return super().disclaimer
 
     def task_names(self) -> list[str]:
         return list(self.datasets)
@@ -74,21 +82,20 @@ class FileSegmentation(Segmentation):
             data = self._data(task)
             for note in [*data.warnings, *empty_mask_notes(data.splits["test"])]:
                 warnings.append(f"{task}: {note}")
-        tier = self._tier_setting(scoring=True)
-        scored = set(GROUPS) if tier == "adaptive" else {tier}
-        with_prompts = [task for task in tasks if scored.intersection(self.datasets[task].prompts)]
-        if with_prompts:
-            warnings.append(
-                f"{', '.join(with_prompts)}: scored with the data set's own prompts. In any tier, "
-                "basic and medical included, these may have been written from the true mask."
-            )
         return warnings + super().notes(tasks)
+
+    def _source(self, task: str) -> Source:
+        source = self.datasets[task]
+        if self.prompts.eval != "name":
+            return source
+        # Even a set's plainest prompt may be written from the mask, as "No tumor" is.
+        return replace(source, prompts={**source.prompts, "basic": None})
 
     def _data(self, task: str) -> TaskData:
         """A task's splits and warnings. Its files are listed and checked only once."""
         if task not in self._data_by_task:
             root = self.data_root and self.data_root.expanduser().resolve()
-            source = self.datasets[task]
+            source = self._source(task)
             data = read_task(source, root, self.split_seed)
             samples = [sample for split in data.splits.values() for sample in split]
             self._data_by_task[task] = TaskData(

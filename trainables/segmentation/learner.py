@@ -124,8 +124,8 @@ class SegmentationLearner(PromptedLearner):
         return len(read_split(self._folder("train")).masks)
 
     def begin_epoch(self) -> None:
-        if self.problem.prompts.basic_share:
-            self._gets_basic = torch.rand(self.size) < self.problem.prompts.basic_share
+        if share := self.problem.prompts.basic_share:
+            self._gets_basic = torch.rand(self.size) < share
 
     def batch(self, items: Tensor, tier: Tier | None = None) -> Batch:
         batch = self._batch("train", items, tier or self.tier)
@@ -191,7 +191,7 @@ class SegmentationLearner(PromptedLearner):
     @cached_property
     def _gets_basic(self) -> Tensor:
         """Which training items have the basic prompt. Outside training, they are evenly spread."""
-        count = (torch.arange(self.size + 1) * self.problem.prompts.basic_share).floor()
+        count = (torch.arange(self.size + 1) * (self.problem.prompts.basic_share or 0)).floor()
         return count.diff() > 0
 
     @torch.no_grad()

@@ -43,6 +43,12 @@ class Segmentation(SegmentationSettings):
         "image that has a mask."
     )
 
+    @property
+    def disclaimer(self) -> str:  # type: ignore[override]
+        if self.prompts.scored in ("basic", "medical"):
+            return ""
+        return "Scored with prompts that describe the true masks."
+
     @abstractmethod
     def pairs(self, task: str, split: Split) -> Preparation:
         """The preparation, named `task/split`, that fills a folder through `cache.write_split`."""
@@ -111,20 +117,13 @@ class Segmentation(SegmentationSettings):
     def notes(self, tasks: Sequence[str]) -> list[str]:
         user_class = self.model.user_class()
         notes = user_code.pins([user_class] if user_class else [])
-        scored = self._tier_setting(scoring=True)
+        scored = self.prompts.scored
         if scored != self.prompts.tier and not (scored == "basic" and self.prompts.basic_share):
             notes.append(
                 f"The {scored} prompts are scored, and may never have been trained on, which "
-                "understates Dice. prompts.eval=basic prompts.basic_share=0.5 trains on them too."
+                "understates Dice. The default prompts.eval and prompts.basic_share avoid that."
             )
-        if scored in ("basic", "medical"):
-            return notes
-        return [
-            *notes,
-            "Visual, spatial and comprehensive prompts are measured from the true mask, so at test "
-            "time they tell the model its size or place, or that it is empty. prompts.eval=basic "
-            "prompts.basic_share=0.5 scores without these hints.",
-        ]
+        return notes
 
     @cached_property
     def _weights(self) -> list[Preparation]:
@@ -177,8 +176,9 @@ class Segmentation(SegmentationSettings):
         """
         # What a study sets for its tasks must not move the point that they all start from.
         model = replace(self.model, train="all")
+        prompts = Prompts(basic_share=0)
         fixed = replace(
-            self, model=model, prompts=Prompts(), w_seg=1.0, w_dice=1.0, precision="float32"
+            self, model=model, prompts=prompts, w_seg=1.0, w_dice=1.0, precision="float32"
         )
         return Preparation(
             name="pretrained",
@@ -189,9 +189,7 @@ class Segmentation(SegmentationSettings):
         )
 
     def _tier_setting(self, scoring: bool) -> Literal[Tier, "adaptive"]:
-        if scoring and self.prompts.eval != "same":
-            return self.prompts.eval
-        return self.prompts.tier
+        return self.prompts.scored if scoring else self.prompts.tier
 
     def _tier(self, stage: Stage, task: str, scoring: bool = False) -> Tier:
         """The tier of a task's prompts. Under `adaptive`, it is the one that the probe chose."""

@@ -10,13 +10,19 @@ from scipy import ndimage
 from trainables.segmentation.cache import Pair, prompts_for
 from trainables.training.prompted import Tier
 
+SHRINK = 0.7
+"""The scale of a scene that may lie anywhere, which leaves it room to move."""
+
 
 class Canvas:
     """A square picture and its own random generator. Coordinates run from 0 to 1."""
 
-    def __init__(self, size: int, seed: int) -> None:
+    def __init__(self, size: int, seed: int, anywhere: bool = False) -> None:
         self.random = np.random.default_rng(seed)
         self.y, self.x = (np.indices((size, size)) + 0.5) / size
+        if anywhere:
+            x, y = self.random.uniform(0.25, 0.75, 2)
+            self.x, self.y = (self.x - x) / SHRINK + 0.5, (self.y - y) / SHRINK + 0.5
         self.image = np.zeros((size, size, 3))
 
     def blob(self, x: float, y: float, wide: float, high: float, roam: float) -> np.ndarray:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from trainables import user_code
-from trainables.settings import ADDED_LATER, AS_TEXT, InputError, Json, Settings, setting
+from trainables.settings import ADDED_LATER, AS_TEXT, InputError, Json, Kind, Settings, setting
 from trainables.training.prompted import PromptedProblem, Tier
 from trainables.user_code.parameters import with_defaults
 
@@ -74,20 +74,21 @@ class Pretraining(Settings):
 @dataclass(frozen=True, kw_only=True)
 class Prompts(Settings):
     tier: Literal[Tier, "adaptive"] = setting(
-        "adaptive", "The prompts trained on. adaptive picks a core tier for each task by a probe."
+        "comprehensive",
+        "The prompts trained on. adaptive picks a core tier for each task by a probe.",
     )
-    eval: Literal[Tier, "same"] = setting(
-        "same",
-        "The prompts scored with. The built-in basic and medical ones hold no hint.",
+    eval: Literal["name", Tier, "same"] = setting(
+        "name",
+        "The prompts scored with. name is the target's name alone, whatever wording a data set "
+        "has for basic. With same, PA-EWC's protocol, the test masks reach the model.",
         affects=["score"],
     )
-    basic_share: float = setting(
-        0.0,
+    basic_share: float | None = setting(
+        None,
         "The share of the training items that get the basic prompt instead, drawn anew each epoch. "
-        "With eval=basic, the model is then scored on a wording that it knows, and with no hint.",
+        "With null it is 0.5 under eval=name, so that the model knows that wording, and else 0.",
         ge=0,
         lt=1,
-        **ADDED_LATER,
     )
     probe_epochs: int = setting(
         2,
@@ -95,6 +96,27 @@ class Prompts(Settings):
         affects=[],  # It counts in the probe's own key.
         ge=1,
     )
+
+    def __post_init__(self) -> None:
+        if self.basic_share is None:
+            needs_both = self.eval == "name" and self.tier != "basic"
+            object.__setattr__(self, "basic_share", 0.5 if needs_both else 0.0)
+
+    @property
+    def scored(self) -> Literal[Tier, "adaptive"]:
+        """The tier that is scored with."""
+        if self.eval == "same":
+            return self.tier
+        return "basic" if self.eval == "name" else self.eval
+
+    def identity(self, kind: Kind) -> dict[str, Json]:
+        """Spelled as stores have it. Where `name` is not `basic`, the data's own key differs."""
+        identity = super().identity(kind)
+        if identity.get("eval") == "name":
+            identity["eval"] = "same" if self.tier == "basic" else "basic"
+        if not self.basic_share:
+            del identity["basic_share"]
+        return identity
 
 
 @dataclass(frozen=True, kw_only=True)

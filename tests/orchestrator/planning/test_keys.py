@@ -13,6 +13,7 @@ TASKS = "abc"
 STUDY = """
 problem: segmentation
 methods: [sequential, pa_ewc]
+prompts: {tier: adaptive, eval: same}
 datasets:
   a: {preset: csv, root: a/pairs.csv, name: spot}
   b: {preset: csv, root: b/pairs.csv, name: spot}

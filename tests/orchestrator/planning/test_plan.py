@@ -1,6 +1,9 @@
 import pytest
 
+from tests.release.projects import OLD_DEMO
 from tests.sweeps import TOY
+
+FIVE_TASKS = OLD_DEMO
 
 
 @pytest.mark.parametrize(
@@ -13,7 +16,7 @@ from tests.sweeps import TOY
     ],
 )
 def test_a_dry_run_counts_and_trains_nothing(sweep, tmp_path, arguments, runs, trainings, unshared):
-    swept = sweep("seeds=43", "dry_run=true", *arguments.split())
+    swept = sweep(FIVE_TASKS, "seeds=43", "dry_run=true", *arguments.split())
     expected = {"runs": runs, "trainings": trainings, "trainings_unshared": unshared}
     assert swept.plan.items() >= (expected | {"trainings_cached": 0}).items()
     assert (
@@ -24,7 +27,7 @@ def test_a_dry_run_counts_and_trains_nothing(sweep, tmp_path, arguments, runs, t
 
 
 def test_nothing_is_consolidated_at_a_leaf(sweep):
-    plan = sweep("seeds=43", "methods=ewc", "dry_run=true").plan
+    plan = sweep(FIVE_TASKS, "seeds=43", "methods=ewc", "dry_run=true").plan
     assert plan["consolidations_to_run"] == 325 - 120
 
 
@@ -70,7 +73,7 @@ def test_a_state_that_is_only_a_way_to_another_is_not_scored(sweep):
 
 def test_a_runs_cost_is_that_of_all_its_trainings_although_they_are_shared(sweep):
     quick = ["executor=inline", "mlflow.enabled=false", "train.epochs=1", "prompts.tier=basic"]
-    swept = sweep("methods=individual,lora", "seeds=43", "orders=sample:3", *quick)
+    swept = sweep(FIVE_TASKS, "methods=individual,lora", "seeds=43", "orders=sample:3", *quick)
     assert "The model is not pretrained" in swept.said
     stages, costs = swept.table("stages"), swept.table("costs").set_index("method")
     apart = stages[(stages.name == "individual") & stages.epochs.notna()]
@@ -81,7 +84,7 @@ def test_a_runs_cost_is_that_of_all_its_trainings_although_they_are_shared(sweep
 
 def test_baselines_share_what_their_results_allow(sweep):
     def trainings(methods):
-        return sweep(f"methods={methods}", "seeds=43", "dry_run=true").plan["trainings"]
+        return sweep(FIVE_TASKS, f"methods={methods}", "seeds=43", "dry_run=true").plan["trainings"]
 
     assert trainings("individual") == 5
     assert trainings("joint") == 2**5 - 1

@@ -5,10 +5,13 @@ import pytest
 import torch
 from PIL import Image
 
+from trainables.methods.sequential import Sequential
 from trainables.segmentation.cache import read_split
 from trainables.segmentation.data import Source
 from trainables.segmentation.from_files import FileSegmentation
+from trainables.segmentation.mean_mask import MeanMask
 from trainables.segmentation.settings import Model, Prompts
+from trainables.training.prompted import TIERS
 
 
 @pytest.fixture
@@ -46,15 +49,35 @@ def test_a_sets_own_prompts_take_the_place_of_the_mapped_tier_alone(bench, probl
     ("mapped", "prompts", "warned"),
     [
         ("basic", {"eval": "basic"}, True),
-        ("medical", {"tier": "medical"}, True),
-        ("medical", {"tier": "adaptive"}, True),
+        ("basic", {"tier": "medical", "eval": "same"}, True),
+        ("medical", {"tier": "medical", "eval": "same"}, True),
+        ("medical", {"tier": "adaptive", "eval": "same"}, True),
         ("visual", {"eval": "basic"}, False),
+        ("basic", {}, False),
+        ("medical", {"tier": "medical"}, False),
     ],
 )
-def test_the_notes_say_that_own_prompts_may_leak_in_any_tier(problem, mapped, prompts, warned):
+def test_the_disclaimer_says_that_own_prompts_may_leak(problem, mapped, prompts, warned):
     """medvlsm's plainest prompt for BUSI is "No tumor ..." wherever the mask is empty."""
-    notes = problem(mapped, **prompts).notes(["cysts"])
-    assert any("own prompts" in note for note in notes) == warned
+    assert ("true masks" in problem(mapped, **prompts).disclaimer) == warned
+
+
+@pytest.mark.parametrize("mapped", TIERS)
+@pytest.mark.parametrize("method", [Sequential(), MeanMask()])
+def test_by_default_a_model_is_scored_with_the_name_alone(bench, problem, mapped, method):
+    asked = problem(mapped, tier=mapped)
+    learner = method.load(bench.stage(asked, "cysts", "test"), {})
+    tokenize, given = learner.model.tokenize, []
+    learner.model.tokenize = lambda prompts: given.extend(prompts) or tokenize(prompts)
+    learner.evaluate("test")
+    assert given == ["cyst"]
+
+
+def test_own_basic_prompts_are_scored_if_asked_for_under_a_key_of_their_own(bench, problem):
+    typed, default = problem("basic", eval="basic"), problem("basic")
+    folder = bench.stage(typed, "cysts", "test").prepared["cysts/test"]
+    assert read_split(folder).prompts["basic"] == ["own words for test"]
+    assert typed.pairs("cysts", "test").identity != default.pairs("cysts", "test").identity
 
 
 def test_scores_at_the_masks_own_size(bench, problem, tmp_path):

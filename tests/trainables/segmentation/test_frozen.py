@@ -15,7 +15,7 @@ from trainables.segmentation.settings import Model, Prompts
 from trainables.training.learner import Training
 from trainables.vqa.generated import GeneratedVQA
 
-NO_HINT = Prompts(tier="comprehensive", basic_share=0.5, eval="basic")
+NO_HINT = Prompts()
 
 
 @pytest.fixture(scope="module")
