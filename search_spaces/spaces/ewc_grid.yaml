@@ -1,7 +1,7 @@
 description: The learning rate and w_ewc together, on eight balanced runs. The demo is tuned with it.
 mode: grid
 settings:
-  lr_scale: [0.25, 0.5, 1, 2]
-  w_ewc: [0.3, 1, 3, 10, 30]
+  lr_scale: [0.25, 0.5, 1, 2, 4]
+  w_ewc: [0.3, 1, 3, 10, 30, 100, 300]
 study:
   orders: balanced:8

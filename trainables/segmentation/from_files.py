@@ -76,6 +76,9 @@ class FileSegmentation(Segmentation):
     def item_names(self, task: str) -> list[tuple[str, str]]:
         return [(sample.id, sample.group) for sample in self._data(task).splits["test"]]
 
+    def describe_data(self, tasks: Sequence[str]) -> list[str]:
+        return [f"{task}: {self._data(task).description}" for task in tasks]
+
     def notes(self, tasks: Sequence[str]) -> list[str]:
         warnings = []
         for task in tasks:
@@ -98,9 +101,8 @@ class FileSegmentation(Segmentation):
             source = self._source(task)
             data = read_task(source, root, self.split_seed)
             samples = [sample for split in data.splits.values() for sample in split]
-            self._data_by_task[task] = TaskData(
-                data.splits, data.warnings + check_masks(samples, source)
-            )
+            warnings = data.warnings + check_masks(samples, source)
+            self._data_by_task[task] = replace(data, warnings=warnings)
         return self._data_by_task[task]
 
     @cached_property

@@ -1,5 +1,6 @@
 """Five generated tasks, for trying the product without data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -27,6 +28,12 @@ class GeneratedSegmentation(Segmentation):
 
     def task_names(self) -> list[str]:
         return [f"generated_{kind}" for kind in KINDS]
+
+    def describe_data(self, tasks: Sequence[str]) -> list[str]:
+        held_out = self.scoring_images
+        return [
+            f"each task: {self.train_images} train, {held_out} val, {held_out} test (generated)"
+        ]
 
     def pairs(self, task: str, split: Split) -> Preparation:
         count = self.train_images if split == "train" else self.scoring_images

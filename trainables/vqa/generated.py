@@ -63,7 +63,7 @@ class GeneratedVQA(VQA):
             count = self.train_images if split == "train" else self.scoring_images
             images = [ImageRef(f"generated/{split}/{number}", Path()) for number in range(count)]
             splits[split] = [_ask(dataset, image, topic) for image in images for topic in ANSWERS]
-        return Dataset(splits)
+        return Dataset(splits, origins=dict.fromkeys(SPLITS, "generated"))
 
     def image_digest(self, image: ImageRef) -> str:
         return image.id

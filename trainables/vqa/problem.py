@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from trainables.interface import Method, Metrics, Preparation, Split, Stage, State, Trained
 from trainables.settings import Json
 from trainables.training.learner import GradientProblem, Learner
-from trainables.vqa.data import ImageRef
+from trainables.vqa.data import Dataset, ImageRef
 from trainables.vqa.preparations import Catalogue, image_features, text_features
 from trainables.vqa.questions import Question, questions_file, score_answers
 from trainables.vqa.settings import VQASettings
@@ -107,15 +107,23 @@ class VQA(VQASettings):
         images = (listed.image for listed in self.catalogue.items(task, split) if listed.id == item)
         return self.open_image(next(images))
 
+    def describe_data(self, tasks: Sequence[str]) -> list[str]:
+        lines = []
+        for name, dataset in self._datasets_of(tasks).items():
+            splits = (
+                f"{len(items):,} {split} ({dataset.origins.get(split, 'none')})"
+                for split, items in dataset.splits.items()
+            )
+            lines.append(f"{name}'s questions: {', '.join(splits)}")
+        return lines
+
     def notes(self, tasks: Sequence[str]) -> list[str]:
-        catalogue = self.catalogue
-        names = sorted({item.dataset for task in tasks for item in catalogue.items(task, "train")})
-        notes = [warning for name in names for warning in catalogue.dataset(name).warnings]
-        for name in names:
-            splits = catalogue.dataset(name).splits
-            counts = ", ".join(f"{len(items):,} {split}" for split, items in splits.items())
-            notes.append(f"Questions in the data set '{name}': {counts}.")
+        notes = [note for dataset in self._datasets_of(tasks).values() for note in dataset.warnings]
         return [*notes, self.describe_models(), self._work_note(tasks), *self._subset_notes(tasks)]
+
+    def _datasets_of(self, tasks: Sequence[str]) -> dict[str, Dataset]:
+        names = {item.dataset for task in tasks for item in self.catalogue.items(task, "train")}
+        return {name: self.catalogue.dataset(name) for name in sorted(names)}
 
     def _work_note(self, tasks: Sequence[str]) -> str:
         """What a stage costs, in terms that hold before any has been timed."""

@@ -6,10 +6,11 @@ layouts, `own` for a user's folders or CSV) and splits them without decoding any
 keys, and `load` turns one sample into arrays.
 """
 
+from trainables.segmentation.data.checks import check_masks, empty_mask_notes
 from trainables.segmentation.data.pixels import decode, fingerprint, load
 from trainables.segmentation.data.sample import Sample
 from trainables.segmentation.data.source import Source
-from trainables.segmentation.data.task import TaskData, check_masks, empty_mask_notes, read_task
+from trainables.segmentation.data.task import TaskData, read_task
 
 __all__ = [
     "Sample",

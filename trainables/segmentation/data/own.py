@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from trainables.data import files
+from trainables.data.names import first_few
 from trainables.data.splitting import SPLIT_WORDS
 from trainables.data.tables import Row, read_table
 from trainables.segmentation.data import pairing
@@ -40,6 +41,9 @@ def folders(root: Path, source: Source, warnings: list[str]) -> Iterator[Sample]
     split_folders = [entry for entry in root.iterdir() if entry.name.lower() in SPLIT_WORDS]
     if files.locate(root, source.images or "images").is_dir():
         split_folders = []
+    others = sorted({*root.iterdir()} - {*split_folders}) if split_folders else []
+    if unread := [each.name for each in others if each.is_dir() and files.walk(each)]:
+        warnings.append(f"Not read, since they are not train, val or test: {first_few(unread)}.")
     for base in sorted(split_folders) or [root]:
         for name, image, masks in _pairs_in(base, source, warnings):
             if base != root:

@@ -100,6 +100,8 @@ def fingerprint(samples: Iterable[Sample]) -> str:
         if isinstance(mask, RunLengths):
             return asdict(mask) | {"path": False}
         described = asdict(mask) | {"path": digests_once(mask.path)}
+        if not mask.is_black:  # Stores know a mask without it.
+            del described["is_black"]
         correction = correction_once(mask.path)
         # Most masks in 16-bit colour are black and white, which 8 bits show as well.
         if correction and (not images.is_deep_colour(mask.path) or _needs_full_depth(mask)):
@@ -121,13 +123,24 @@ def fingerprint(samples: Iterable[Sample]) -> str:
     )
 
 
+def exif_orientation(path: Path) -> int:
+    """The `images.turn` that a picture's EXIF tag asks for."""
+    with reading(path):
+        orientation = UPRIGHT if volumes.is_volume(path) else images.exif_orientation(path)
+    return orientation if orientation in range(2, 9) else UPRIGHT
+
+
 def _correction(path: Path) -> str:
     with reading(path):
         return images.correction(path)
 
 
 def _mask_orientation(mask: MaskFile, sample: Sample) -> int:
-    """The `images.turn` that lays a mask on its image, where both headers give a place in space."""
+    """The `images.turn` that lays a mask on its image, by an EXIF tag or their places in space."""
+    if sample.is_unturned and exif_orientation(mask.path) == UPRIGHT != exif_orientation(
+        sample.image
+    ):
+        return exif_orientation(sample.image)
     if not (sample.use_affine and volumes.is_volume(mask.path) and volumes.is_volume(sample.image)):
         return UPRIGHT
     with reading(sample.image):
@@ -165,7 +178,9 @@ def _check_fit(shape: tuple[int, ...], region: np.ndarray, path: Path, sample: S
             f"{region.shape[1]}x{region.shape[0]} pixels of {sample.image}."
         )
         if shape[::-1] == region.shape:
-            message += " One is turned, perhaps by an EXIF rotation that the other lacks."
+            message += (
+                " One is turned, perhaps by an EXIF tag that the other lacks: see `drawn_on`."
+            )
         raise InputError(message)
 
 
@@ -235,7 +250,11 @@ def _is_black_and_white(brightness: np.ndarray) -> bool:
 
 
 def _foreground(values: np.ndarray, mask: MaskFile) -> np.ndarray:
-    """The target's pixels: by the threshold, by the label, or as the only thing that was drawn."""
+    return _marked(values, mask) != mask.is_black
+
+
+def _marked(values: np.ndarray, mask: MaskFile) -> np.ndarray:
+    """The marked pixels: by the threshold, by the label, or as the only thing that was drawn."""
     brightness = values.max(axis=2) if values.ndim == 3 else values
     if mask.threshold is not None:
         return brightness > mask.threshold

@@ -85,18 +85,16 @@ def isic(root: Path, source: Source, warnings: list[str]) -> Iterator[Sample]:
         rows = read_table(table, ["image_id", "lesion_id"])
         lesions = {row["image_id"]: row["lesion_id"] for row in rows}
     by_lesion = table or any("ham10000" in file.parent.name.lower() for file in found)
-    ungrouped = []
-    pairs = pair_by_ending(pictures(found, r"ISIC_\d+(_segmentation)?"))
-    for sample in _samples(pairs, SKIN_LESION):
-        if by_lesion and not lesions.get(sample.id):
-            ungrouped.append(sample.id)
-        group = lesions.get(sample.id) or sample.id
-        yield replace(sample, group=group, official_split=_folder_split(sample.image, root))
-    if ungrouped:
-        warnings.append(
-            f"No HAM10000_metadata.csv row gives the lesion of {first_few(ungrouped)}, "
-            "so one lesion may be in two splits."
+    samples = [*_samples(pair_by_ending(pictures(found, r"ISIC_\d+(_segmentation)?")), SKIN_LESION)]
+    if by_lesion and (ungrouped := [each.id for each in samples if not lesions.get(each.id)]):
+        raise InputError(
+            f"HAM10000 has several images of a lesion, and no row of a HAM10000_metadata.csv in "
+            f"{root} gives the lesion of {first_few(ungrouped)}. Add that file from the download, "
+            "and keep other data sets out of this folder."
         )
+    for sample in samples:
+        group = lesions.get(sample.id, sample.id)
+        yield replace(sample, group=group, official_split=_folder_split(sample.image, root))
 
 
 def camus(root: Path, source: Source, warnings: list[str]) -> Iterator[Sample]:
@@ -137,7 +135,10 @@ def covid_cxr(root: Path, source: Source, warnings: list[str]) -> Iterator[Sampl
     patients = {row["filename"]: row["patientid"] for row in metadata}
     samples: dict[str, Sample] = {}
     maskless = []
+    unknown = {row["Filename"] for row in rows if not patients.get(row["Filename"])}
     for row in rows:
+        if row["Filename"] in unknown:  # No split could be known to be its patient's.
+            continue
         mask = files.locate(table.parent, row["Mask"])
         if not mask.is_file():
             maskless.append(row["Mask"] or row.place)
@@ -155,11 +156,11 @@ def covid_cxr(root: Path, source: Source, warnings: list[str]) -> Iterator[Sampl
             id=key,
             image=image,
             masks=(*earlier_crops, crop),
-            group=patients.get(row["Filename"]) or row["Filename"],
+            group=patients[row["Filename"]],
             name=name,
         )
-    if unknown := {row["Filename"] for row in rows} - patients.keys():
-        warnings.append(f"metadata.csv gives no patient for {first_few(unknown)}.")
+    if unknown:
+        warnings.append(f"Left out images with no patient in metadata.csv: {first_few(unknown)}.")
     if maskless:
         # The published table has such rows, so they cannot be an error.
         warnings.append(f"Left out rows of structure.csv with no mask file: {first_few(maskless)}.")

@@ -22,6 +22,8 @@ class MaskFile:
     threshold: float | None = None
     # (top, left) in the image, for a mask that is cropped to its object.
     corner: tuple[int, int] | None = None
+    # Whether the target is all that would otherwise be background.
+    is_black: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,8 @@ class Sample:
     official_split: Split | None = None
     # Whether a mask is laid on its image by the places in space that their headers give.
     use_affine: bool = True
+    # Whether its masks were drawn on the stored pixels, before the image's EXIF tag turns them.
+    is_unturned: bool = False
 
     def files(self) -> list[Path]:
         pictures = [self.image, *(mask.path for mask in self.masks if isinstance(mask, MaskFile))]

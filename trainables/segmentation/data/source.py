@@ -12,6 +12,8 @@ Preset = Literal[
     "kvasir_seg", "isic", "covid_cxr", "busi", "camus", "chexlocalize", "medvlsm", "folders", "csv"
 ]
 Column = Literal["image", "mask", "name", "definition", "group", "split"]
+OWN_PRESETS = ("folders", "csv")
+"""The layouts of a user's own data. The others are published sets."""
 
 # A setting given to a preset that does not read it is refused, since ignoring it would mislead.
 READ_BY = {
@@ -24,6 +26,8 @@ READ_BY = {
     "group_pattern": ("folders",),
     "labels": ("folders", "csv"),
     "threshold": ("folders", "csv", "medvlsm"),
+    "foreground": ("folders", "csv", "medvlsm"),
+    "drawn_on": OWN_PRESETS,
 }
 
 
@@ -50,6 +54,12 @@ class Source(Settings):
     targets: list[str] = setting(list, "The targets to use, by name. Empty means all.")
     labels: dict[str, int] = setting(dict, "For label masks: each target's pixel value.")
     threshold: float | None = setting(None, "Mask values above this are foreground.", ge=0)
+    foreground: Literal["white", "black"] | None = setting(
+        None, "The target's shade. With null it is white, unless the masks look inverted."
+    )
+    drawn_on: Literal["shown", "stored"] | None = setting(
+        None, "Whether masks fit an image as its EXIF tag shows it, or as its pixels are stored."
+    )
     use_affine: bool = setting(
         True, "Lay a NIfTI or MetaImage mask on its image by their headers, and not as stored."
     )
@@ -86,6 +96,8 @@ class Source(Settings):
             raise InputError("`prompts` needs a set that has prompts: medvlsm's files or a CSV.")
         if self.labels and self.threshold is not None:
             raise InputError("Give `labels` or `threshold`, not both.")
+        if self.labels and self.foreground:
+            raise InputError("Give `labels` or `foreground`, not both.")
         if self.val_fraction + self.test_fraction >= 1:
             raise InputError("`val_fraction` and `test_fraction` leave nothing to train on.")
         for name in ("image_pattern", "mask_pattern", "group_pattern"):

@@ -1,25 +1,18 @@
-"""From a study's description of a data set to its three splits, checked before a sweep starts.
+"""From a study's description of a data set to its three splits. Nothing is decoded."""
 
-`read_task` decodes nothing. Every plan runs `check_masks` and `empty_mask_notes`, even if the store
-holds all of its results, so they decode a bounded number of files. The preparations decode all.
-"""
-
-import filecmp
 import os
-import zlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from trainables.data import images, volumes
 from trainables.data.files import locate
 from trainables.data.names import first_few, plain_name
 from trainables.data.splitting import SPLITS, shuffled, split_groups
 from trainables.interface import Split
-from trainables.segmentation.data import own, pixels, presets
+from trainables.segmentation.data import own, presets
 from trainables.segmentation.data.sample import MaskFile, Sample, file_digests, files_of
-from trainables.segmentation.data.source import Source
+from trainables.segmentation.data.source import OWN_PRESETS, Source
 from trainables.settings import InputError
 
 # A lister is given the set's root, its settings and a list to add warnings to.
@@ -35,18 +28,13 @@ LISTERS: dict[str, Callable[[Path, Source, list[str]], Iterable[Sample]]] = {
 }
 Splits = dict[Split, list[Sample]]
 
-SUSPECTS = 8
-"""How many of a task's samples are decoded, in search of a picture given as a mask."""
-MIN_COUNTED, MAX_COUNTED, MAX_COUNTED_PIXELS = 30, 300, 20_000_000
-"""How many test masks are decoded, to count the empty ones."""
-
-_COMPRESSED = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".gz")
-
 
 @dataclass(frozen=True)
 class TaskData:
     splits: Splits
     warnings: list[str]
+    description: str
+    """Each split's size and origin."""
 
 
 def read_task(source: Source, data_root: Path | None, split_seed: int) -> TaskData:
@@ -56,8 +44,8 @@ def read_task(source: Source, data_root: Path | None, split_seed: int) -> TaskDa
     samples = sorted(_list_samples(source, root, data_root, warnings), key=lambda sample: sample.id)
     if not samples:
         raise InputError(f"Found no samples laid out as `{source.preset}` in {root}.")
-    if not source.use_affine:
-        samples = [replace(sample, use_affine=False) for sample in samples]
+    if not source.use_affine or source.drawn_on == "stored" or source.foreground == "black":
+        samples = [_as_read(sample, source) for sample in samples]
     needed = {file for sample in samples for file in sample.files()}
     missing = [file for file in needed if not os.path.isfile(file)]  # noqa: PTH113
     if missing:
@@ -67,14 +55,29 @@ def read_task(source: Source, data_root: Path | None, split_seed: int) -> TaskDa
     copies = _identical_images(samples)
     # Targets are chosen after the split, so that choosing others moves no patient.
     splits = _split(samples, copies, source, split_seed)
-    names = _chosen_targets(samples, source, root)
+    if source.preset in OWN_PRESETS:  # A published split keeps its published form.
+        warnings += _leave_out_overlap(splits, copies, root)
+        _check_patients(splits, root)
+    names, described = _chosen_targets(samples, source, root), []
     for split in SPLITS:
         chosen = [_with_wording(sample, source) for sample in splits[split] if sample.name in names]
         _check_size(chosen, split, source, root)
         limit = source.limit if split == "train" else source.eval_limit
         kept = set(shuffled((sample.id for sample in chosen), split_seed, "limit")[:limit])
         splits[split] = [sample for sample in chosen if sample.id in kept][:limit]
-    return TaskData(splits, warnings + _overlap_warnings(splits, copies))
+        of_all = f" of {len(chosen):,}" if len(splits[split]) < len(chosen) else ""
+        described.append(f"{len(splits[split]):,}{of_all} {split} ({_origin(samples, split)})")
+    return TaskData(splits, warnings + _overlap_warnings(splits, copies), ", ".join(described))
+
+
+def _as_read(sample: Sample, source: Source) -> Sample:
+    """The sample with the study's settings for reading its masks."""
+    is_black, is_unturned = source.foreground == "black", source.drawn_on == "stored"
+    masks = tuple(
+        replace(mask, is_black=is_black) if isinstance(mask, MaskFile) else mask
+        for mask in sample.masks
+    )
+    return replace(sample, masks=masks, use_affine=source.use_affine, is_unturned=is_unturned)
 
 
 def _resolve_path(written: str, data_root: Path | None) -> Path:
@@ -143,6 +146,50 @@ def _split(samples: list[Sample], copies: list[list[Path]], source: Source, seed
     return splits
 
 
+def _origin(samples: list[Sample], split: Split) -> str:
+    if any(sample.official_split == split for sample in samples):
+        return "the set's own"
+    if split == "train":
+        return "the rest"
+    is_grouped = len({each.group for each in samples}) < len({each.image for each in samples})
+    return f"drawn by {'patient or group' if is_grouped else 'image'}"
+
+
+def _leave_out_overlap(splits: Splits, copies: list[list[Path]], root: Path) -> list[str]:
+    """Keep a picture only in the last of train, val and test that has it, and say what went."""
+    original = {image: identical[0] for identical in copies for image in identical}
+    last = {
+        original.get(sample.image, sample.image): split
+        for split in SPLITS
+        for sample in splits[split]
+    }
+    warnings = []
+    for split in SPLITS:
+        listed = splits[split]
+        gone = {each.id for each in listed if last[original.get(each.image, each.image)] != split}
+        if not gone:
+            continue
+        splits[split] = [sample for sample in listed if sample.id not in gone]
+        if not splits[split]:
+            raise InputError(f"Every {split} image of {root} is also in a later split.")
+        warnings.append(
+            f"Left {len(gone)} of the {len(listed)} {split} samples out, because their images are "
+            f"also in {'val or test' if split == 'train' else 'test'}: {first_few(gone)}."
+        )
+    return warnings
+
+
+def _check_patients(splits: Splits, root: Path) -> None:
+    groups = Counter(group for split in SPLITS for group in {each.group for each in splits[split]})
+    if shared := [group for group, count in groups.items() if count > 1]:
+        raise InputError(
+            f"{root} has patients or groups in more than one split, which would inflate the "
+            f"scores: {first_few(shared)}. Move each into one split, or remove the splits to have "
+            "them drawn by patient. If these are different people, tell them apart in the table "
+            "or in `group_pattern`."
+        )
+
+
 def _chosen_targets(samples: list[Sample], source: Source, root: Path) -> set[str]:
     """The names of the targets to use, as the samples spell them."""
     present = sorted({sample.name for sample in samples})
@@ -190,7 +237,7 @@ def _check_size(samples: list[Sample], split: Split, source: Source, root: Path)
 
 
 def _overlap_warnings(splits: Splits, copies: list[list[Path]]) -> list[str]:
-    """Warnings about images and patients that are in several splits, or twice in one."""
+    """Warnings about what a published set has in several splits, or twice in one."""
     splits_of: dict[Path | str, set[Split]] = defaultdict(set)
     for split, samples in splits.items():
         for sample in samples:
@@ -213,83 +260,3 @@ def _overlap_warnings(splits: Splits, copies: list[list[Path]]) -> list[str]:
         },
     }
     return [f"{what}: {first_few(items)}." for what, items in found.items() if items]
-
-
-def check_masks(samples: Sequence[Sample], source: Source) -> list[str]:
-    """Refuse masks that are pictures, and return warnings about masks that may be wrong."""
-    pairs = {
-        (sample.image, mask.path): sample
-        for sample in samples
-        for mask in sample.masks
-        if isinstance(mask, MaskFile)
-    }
-    copies = {pair for pair in pairs if _same_pixel_bytes(*pair)}
-    # A picture compresses far worse than a mask does, so one stands out among thousands.
-    suspects = sorted(pairs, key=lambda pair: (pair in copies, _relative_size(*pair)), reverse=True)
-    for pair in suspects[:SUSPECTS]:
-        pixels.decode(pairs[pair])
-
-    warnings = []
-    if copies:
-        names = first_few({mask.name for _, mask in copies})
-        warnings.append(f"Masks that are copies of their images: {names}.")
-    # The public sets' masks are known to fit.
-    if source.preset in ("folders", "csv"):
-        turned = {image.name for image, mask in pairs if _is_turned(image) and not _is_turned(mask)}
-        if turned:
-            warnings.append(
-                f"An EXIF tag turns {first_few(turned)}, but not their masks. These are taken to "
-                "be drawn on the images as a viewer shows them. If they were drawn on the stored "
-                "pixels, remove the images' tags."
-            )
-    return warnings
-
-
-def empty_mask_notes(test: Sequence[Sample]) -> list[str]:
-    """A note on what predicting nothing scores on a test split, if that is more than 0."""
-    order = shuffled((sample.id for sample in test), 0, "empty")
-    places = {name: place for place, name in enumerate(order)}
-    counted = empty = decoded_pixels = 0
-    for sample in sorted(test, key=lambda sample: places[sample.id])[:MAX_COUNTED]:
-        if counted >= MIN_COUNTED and decoded_pixels > MAX_COUNTED_PIXELS:
-            break
-        counted += 1
-        masks = [pixels.read_mask(mask) for mask in sample.masks if isinstance(mask, MaskFile)]
-        decoded_pixels += sum(mask.size for mask in masks)
-        # Run lengths are listed only if they have an area.
-        if len(masks) == len(sample.masks) and not any(mask.any() for mask in masks):
-            empty += 1
-    if not empty:
-        return []
-    if counted == len(test):
-        share, dice = f"{empty} of the {counted} test masks", f"{100 * empty / counted:.1f}"
-    else:
-        share = f"{empty} of {counted} masks drawn from the {len(test):,} test masks"
-        dice = f"about {100 * empty / counted:.0f}"
-    return [
-        f"{share} are empty, so a blank prediction scores {dice} Dice. Beside dice, scores.csv has "
-        "dice_non_empty for the other masks, and false_alarms, the share of the empty ones on "
-        "which something was predicted. Scores that were stored without these two are reused as "
-        "they are; a new store= computes them."
-    ]
-
-
-def _same_pixel_bytes(image: Path, mask: Path) -> bool:
-    with images.reading(mask):
-        return filecmp.cmp(files_of(image)[-1], files_of(mask)[-1], shallow=False)
-
-
-def _relative_size(image: Path, mask: Path) -> float:
-    """The mask's compressed size, as a share of its image's size."""
-    image, mask = files_of(image)[-1], files_of(mask)[-1]
-    with images.reading(mask):
-        size = mask.stat().st_size
-        if mask.suffix.lower() not in _COMPRESSED:
-            size = len(zlib.compress(mask.read_bytes(), 1))
-    return size / max(image.stat().st_size, 1)
-
-
-def _is_turned(path: Path) -> bool:
-    """Whether an EXIF tag flips or rotates the picture."""
-    with images.reading(path):
-        return not volumes.is_volume(path) and images.exif_orientation(path) in range(2, 9)

@@ -1,14 +1,16 @@
 """From a data set's records to its splits of items."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from functools import cache
 from pathlib import Path
 
+from trainables.data.names import first_few
 from trainables.data.records import Record, as_list, as_texts
 from trainables.data.splitting import SPLITS, hold_out
 from trainables.interface import Split
 from trainables.settings import InputError
 from trainables.vqa.data import own_table, published
-from trainables.vqa.data.images import Embedded, ImageRef, find_images
+from trainables.vqa.data.images import Embedded, ImageRef, find_images, image_digest
 from trainables.vqa.data.items import Dataset, Item, normalise_answer, normalise_question
 from trainables.vqa.data.records import SPLIT_VALUES, meaning
 from trainables.vqa.data.source import Source
@@ -41,15 +43,25 @@ def read_dataset(name: str, source: Source, data_root: Path | None, split_seed: 
         if not records:
             raise InputError(f"No question in {root} has an answer and fits the settings.")
         splits = _splits(name, records)
+        origins = {split: "the set's own" for split in SPLITS if splits[split]}
+        if "split" not in records[0]:
+            _check_no_split_column(records)
+            origins["train"] = "the rest"
+        if source.format == "table":
+            origins |= _set_aside(splits, "test", source.test_fraction, split_seed)
+        origins |= _set_aside(splits, "val", source.val_fraction, split_seed)
+        if source.format == "table":
+            warnings += _leave_out_repeats(splits)
+            _check_patients(splits)
+        else:  # A published split keeps its published form.
+            warnings += _repeats_of_test_questions(splits)
     except InputError as error:
         raise InputError(f"Data set '{name}': {error}") from error
-    # Only a user's table states its paraphrases for certain.
-    warnings += _repeats_of_test_questions(splits, by_group=source.format == "table")
-    if source.format == "table":
-        warnings += _unused_split_columns(records)
-        _set_aside(splits, "test", source.test_fraction, split_seed)
-    _set_aside(splits, "val", source.val_fraction, split_seed)
-    return Dataset(splits, [f"Data set '{name}': {warning}" for warning in warnings])
+    if seen := {item.image.id for item in splits["test"]} & {
+        item.image.id for item in splits["train"]
+    }:
+        origins["test"] += f"; training has questions on {len(seen):,} of its images"
+    return Dataset(splits, [f"Data set '{name}': {warning}" for warning in warnings], origins)
 
 
 def _splits(name: str, records: list[Record]) -> dict[str, list[Item]]:
@@ -115,22 +127,59 @@ def _groups(records: list[Record], images: list[ImageRef]) -> list[int]:
     return [first(index) for index in range(len(records))]
 
 
-def _unused_split_columns(records: list[Record]) -> list[str]:
-    """Warnings about columns that hold splits, in a table whose splits were drawn at random."""
-    if "split" in records[0]:
-        return []
-    return [
-        f"The column '{name}' seems to hold splits. To use them, set `columns: {{split: {name}}}`."
-        for name in records[0]
-        if all(normalise_answer(record.get(name)) in SPLIT_VALUES for record in records)
-    ]
+def _check_no_split_column(records: list[Record]) -> None:
+    """Drawing the splits would mix up those that a column under another name holds."""
+    for name in records[0]:
+        splits = {SPLIT_VALUES.get(normalise_answer(record.get(name))) for record in records}
+        if None not in splits and len(splits) > 1:
+            raise InputError(
+                f"The column '{name}' seems to hold splits. To use them, set "
+                f"`columns: {{split: {name}}}`. To have new ones drawn, remove the column."
+            )
 
 
-def _repeats_of_test_questions(splits: dict[str, list[Item]], by_group: bool) -> list[str]:
-    """A warning if training asks a test question, or with `by_group` a paraphrase of one."""
+def _leave_out_repeats(splits: dict[str, list[Item]]) -> list[str]:
+    """Keep a question only in the last of train, val and test that asks it, and say what went.
 
-    def asked(item: Item) -> object:
-        return item.group if by_group else (item.image.id, normalise_question(item.question))
+    A paraphrase is the same question, and a copy of an image is the same image.
+    """
+    digest = cache(image_digest)
+    groups: set[str] = set()
+    images_asked: dict[str, set[str]] = defaultdict(set)
+    warnings = []
+    for split, later in (("val", "test"), ("train", "val")):
+        for item in splits[later]:
+            images_asked[normalise_question(item.question)].add(digest(item.image))
+            groups.add(item.group)
+        for item in splits[split]:
+            same = images_asked.get(normalise_question(item.question))
+            if same and digest(item.image) in same:
+                groups.add(item.group)
+        if gone := [item.id for item in splits[split] if item.group in groups]:
+            warnings.append(
+                f"Left {len(gone)} of the {len(splits[split])} {split} questions out, because "
+                f"{'val or test' if split == 'train' else 'test'} asks them of the same image: "
+                f"{first_few(gone)}."
+            )
+            splits[split] = [item for item in splits[split] if item.group not in groups]
+    return warnings
+
+
+def _check_patients(splits: dict[str, list[Item]]) -> None:
+    counts = Counter(name for items in splits.values() for name in {item.patient for item in items})
+    if shared := [name for name, count in counts.items() if name and count > 1]:
+        raise InputError(
+            "It has patients in more than one split, which would inflate the scores: "
+            f"{first_few(shared)}. Move each into one split, or remove the splits to have them "
+            "drawn by patient. If these are different people, tell them apart in the table."
+        )
+
+
+def _repeats_of_test_questions(splits: dict[str, list[Item]]) -> list[str]:
+    """A warning if training asks a test question."""
+
+    def asked(item: Item) -> tuple[str, str]:
+        return item.image.id, normalise_question(item.question)
 
     trained = set(map(asked, splits["train"]))
     leaked = [item for item in splits["test"] if asked(item) in trained]
@@ -142,14 +191,17 @@ def _repeats_of_test_questions(splits: dict[str, list[Item]], by_group: bool) ->
     ]
 
 
-def _set_aside(splits: dict[str, list[Item]], split: Split, fraction: float, seed: int) -> None:
-    """Fill an empty split with all the questions on some of the training images."""
+def _set_aside(
+    splits: dict[str, list[Item]], split: Split, fraction: float, seed: int
+) -> dict[str, str]:
+    """Fill an empty split with all the questions on some training patients, and give its origin."""
     if splits[split] or not fraction:
-        return
+        return {}
     train = splits["train"]
     # Without the data set's name, so that renaming it moves no image.
-    names = [item.image.id.removeprefix(item.dataset) for item in train]
+    names = [item.patient or item.image.id.removeprefix(item.dataset) for item in train]
     held = hold_out(names, split, fraction, seed)
     splits["train"] = []
     for item, name in zip(train, names, strict=True):
         splits[split if name in held else "train"].append(item)
+    return {split: f"drawn by {'patient' if any(item.patient for item in train) else 'image'}"}

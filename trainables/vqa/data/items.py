@@ -31,11 +31,18 @@ class Item:
     # What a filter sees: the normalised values of each field.
     labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict, hash=False, repr=False)
 
+    @property
+    def patient(self) -> str:
+        """Empty if the data set does not say."""
+        return next(iter(self.labels.get("patient", ())), "")
+
 
 @dataclass(frozen=True)
 class Dataset:
     splits: dict[str, list[Item]]
     warnings: list[str] = field(default_factory=list)
+    origins: Mapping[str, str] = field(default_factory=dict)
+    """Where each split comes from, in a few words."""
 
 
 def normalise_answer(answer: object) -> str:

@@ -25,6 +25,7 @@ _USUAL_NAMES: dict[Role, tuple[str, ...]] = {
     "question": ("question",),
     "answer": ("answer", "answers"),
     "split": ("split",),
+    "patient": ("patient", "patient_id"),
     "answer_type": ("answer_type",),
     "paraphrase_group": ("paraphrase_group",),
 }
@@ -75,7 +76,9 @@ def _questions(source: Source, path: Path, warnings: list[str]) -> list[Record]:
     turns = _conversations_column(source, path, present)
     # A conversation holds its own questions and answers, and may hold its image.
     columns = _columns(source, path, present, required=() if turns else _REQUIRED)
-    others = [name for name in present if name not in (*columns.values(), *_USUAL_NAMES)]
+    # The patient's column stays under its own name too, for filters.
+    taken = {*columns.values(), *_USUAL_NAMES} - {columns.get("patient")}
+    others = [name for name in present if name not in taken]
     records = [
         raw.derive(others, **{role: raw.get(name) for role, name in columns.items()})
         for raw in records

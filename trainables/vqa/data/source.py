@@ -9,7 +9,14 @@ from trainables.settings import InputError, Settings, setting
 
 Format = Literal["vqa_rad", "vqa_rad_mevf", "slake", "vqa_med_2019", "pathvqa", "roco_v2", "table"]
 Role = Literal[
-    "image", "question", "answer", "split", "answer_type", "paraphrase_group", "conversations"
+    "image",
+    "question",
+    "answer",
+    "split",
+    "patient",
+    "answer_type",
+    "paraphrase_group",
+    "conversations",
 ]
 
 # A setting given to a format that does not read it is refused, since ignoring it would mislead.

@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter
 from tests.pictures import exif
 from tests.trainables.segmentation.data.generated import MASK, WHITE, noise, save, save_pairs
 from trainables import InputError, Stage
-from trainables.segmentation.data import Source, task
+from trainables.segmentation.data import Source, checks, decode
 from trainables.segmentation.from_files import FileSegmentation
 from trainables.segmentation.settings import Model, Prompts
 
@@ -42,7 +42,7 @@ COPIES = {
 @pytest.mark.parametrize("background", [0, 50])
 def test_one_scan_among_many_masks_is_refused(tmp_path, copy, background):
     suffix, convert = COPIES[copy]
-    save_pairs(tmp_path, 3 * task.SUSPECTS, mask=f"masks/{{}}.{suffix}")
+    save_pairs(tmp_path, 3 * checks.SUSPECTS, mask=f"masks/{{}}.{suffix}")
     save(tmp_path / "images/5.png", scan(5, background))
     save(tmp_path / f"masks/5.{suffix}", convert(scan(5, background)), quality=90)
     with pytest.raises(InputError, match=rf"5\.{suffix} is not a mask: it shows the same picture"):
@@ -72,13 +72,79 @@ def test_soft_masks_of_high_contrast_images_are_accepted(tmp_path, suffix, blur)
     assert problem(tmp_path).notes(["scans"]) == []
 
 
-def test_an_exif_tag_that_the_mask_lacks_is_pointed_out(tmp_path):
+def test_masks_given_as_their_own_images_are_refused_but_blank_slices_are_not(tmp_path):
+    save_pairs(tmp_path)
+    for folder in ("images", "masks"):
+        save(tmp_path / folder / "blank.png", 0 * WHITE)
+    assert problem(tmp_path).describe_data(["scans"]) == [
+        "scans: 9 train (the rest), 1 val (drawn by image), 1 test (drawn by image)"
+    ]
+    save(tmp_path / "images/3.png", WHITE)
+    with pytest.raises(InputError, match=r"3\.png is a copy of its image"):
+        problem(tmp_path).notes(["scans"])
+
+
+def masks_of(asked):
+    return [decode(sample)[1] for split in asked._data("scans").splits.values() for sample in split]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "inverted", "settings"),
+    [
+        ("png", ~WHITE, {}),
+        ("png", ~MASK, {}),
+        ("png", (~MASK).astype(np.uint8), {}),
+        ("png", np.dstack([~WHITE] * 3), {}),
+        ("jpg", ~WHITE, {}),
+        ("png", np.where(MASK, 40, 230).astype(np.uint8), {"threshold": 127}),
+    ],
+)
+def test_a_black_object_on_white_is_refused_until_the_study_decides(
+    tmp_path, suffix, inverted, settings
+):
+    save_pairs(tmp_path, mask=f"masks/{{}}.{suffix}", pixels=inverted)
+    with pytest.raises(InputError, match=r"black object on white\. Set `foreground: black`"):
+        problem(tmp_path, **settings).needs("scans", "train", 0)
+    black, white = (problem(tmp_path, foreground=each, **settings) for each in ("black", "white"))
+    assert all((mask == MASK).all() for mask in masks_of(black))
+    assert all((mask != MASK).all() for mask in masks_of(white))
+    assert black.pairs("scans", "test").identity != white.pairs("scans", "test").identity
+
+
+def test_one_inverted_split_is_refused_and_a_few_large_targets_are_not(tmp_path):
+    save_pairs(tmp_path / "train", 20)
+    save_pairs(tmp_path / "train", 3, pixels=~WHITE)
+    save_pairs(tmp_path / "test", 3)
+    unsaid, said = problem(tmp_path), problem(tmp_path, foreground="white")
+    assert unsaid.pairs("scans", "test").identity == said.pairs("scans", "test").identity
+    save_pairs(tmp_path / "test", 3, pixels=~WHITE)
+    with pytest.raises(InputError, match=r"test/masks/\d\.png look like a black object"):
+        problem(tmp_path).notes(["scans"])
+
+
+def test_an_exif_tag_that_the_mask_lacks_is_refused_until_the_study_decides(tmp_path):
     save_pairs(tmp_path, image="images/{}.jpg")
     save(tmp_path / "images/3.jpg", exif=exif(3))
-    (note,) = problem(tmp_path).notes(["scans"])
-    assert "An EXIF tag turns 3.jpg, but not their masks" in note
+    with pytest.raises(InputError, match=r"EXIF tag turns .*3\.jpg, but not its mask.*drawn_on"):
+        problem(tmp_path).notes(["scans"])
+    for drawn_on, count in [("shown", 0), ("stored", 1)]:
+        masks = masks_of(problem(tmp_path, drawn_on=drawn_on))
+        assert sum((mask == MASK[::-1, ::-1]).all() for mask in masks) == count
     save(tmp_path / "masks/3.png", Image.fromarray(WHITE), exif=exif(3))
     assert problem(tmp_path).notes(["scans"]) == []
+
+
+def test_after_a_quarter_turn_an_oblong_masks_shape_decides(tmp_path):
+    save_pairs(tmp_path, image="images/{}.jpg")
+    save(tmp_path / "images/3.jpg", exif=exif(6))
+    with pytest.raises(InputError, match="drawn_on"):
+        masks_of(problem(tmp_path))
+    turned = np.rot90(MASK, -1)
+    assert any(
+        np.array_equal(mask, turned) for mask in masks_of(problem(tmp_path, drawn_on="stored"))
+    )
+    save(tmp_path / "masks/3.png", turned)
+    assert any(np.array_equal(mask, turned) for mask in masks_of(problem(tmp_path)))
 
 
 @pytest.fixture
@@ -117,6 +183,6 @@ def test_what_a_blank_prediction_scores_is_noted_and_logged(mostly_empty, tmp_pa
     mostly_empty.pairs("scans", "test").run(stage, tmp_path)
     assert stage.log == {"empty_masks": 16, "blank_prediction_dice": 80}
 
-    monkeypatch.setattr(task, "MAX_COUNTED", 10)
+    monkeypatch.setattr(checks, "MAX_COUNTED", 10)
     (note,) = mostly_empty.notes(["scans"])
     assert "of 10 masks drawn from the 20 test masks" in note and "scores about" in note

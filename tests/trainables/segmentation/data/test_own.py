@@ -178,14 +178,26 @@ def test_csv_splits_are_kept_and_rows_of_one_target_joined(tmp_path):
     save_pairs(tmp_path, 3)
     save(tmp_path / "rest.png", ~WHITE)
     rows = [
-        f"images/{n}.png,masks/{n}.png,{split},p1"
+        f"images/{n}.png,masks/{n}.png,{split},p{n}"
         for n, split in enumerate(("Train", "valid", "test"))
     ]
     task = read_csv(
-        tmp_path, "image,mask,split,group", *rows, "images/2.png,rest.png,test,p1", name="x"
+        tmp_path, "image,mask,split,group", *rows, "images/2.png,rest.png,test,p2", name="x"
     )
     assert [decode(each)[1].sum() for each in everything(task)] == [128, 128, 768]
-    assert task.warnings == ["Patients or groups in more than one split: p1."]
+    assert task.warnings == []
+
+
+def test_a_row_that_is_also_held_out_is_left_out_and_a_shared_patient_refused(tmp_path):
+    save_pairs(tmp_path, 4)
+    rows = ["image,mask,split,patient"]
+    for n, split in [(0, "train"), (1, "val"), (2, "test"), (2, "train")]:
+        rows.append(f"images/{n}.png,masks/{n}.png,{split},p{n}")
+    task = read_csv(tmp_path, *rows, name="x")
+    assert ids(task)["train"] == ["images/0.png"] and ids(task)["test"] == ["images/2.png"]
+    assert task.warnings[0].startswith("Left 1 of the 2 train samples out")
+    with pytest.raises(InputError, match=r"patients or groups in more than one split.*: p2\."):
+        read_csv(tmp_path, *rows, "images/3.png,masks/3.png,train,P2", name="x")
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,8 @@ def test_isic_challenges_keep_their_official_splits(tmp_path, images, masks, par
 
 def test_ham10000_is_split_by_lesion(tmp_path):
     save_pairs(tmp_path, 12, "HAM10000_images_part_1/ISIC_{}.jpg", "m/ISIC_{}_segmentation.png")
-    assert "one lesion may be in two splits" in read(tmp_path, preset="isic").warnings[0]
+    with pytest.raises(InputError, match=r"no row of a HAM10000_metadata\.csv"):
+        read(tmp_path, preset="isic")
     rows = "".join(f"HAM_{number // 3},ISIC_{number}\n" for number in range(12))
     (tmp_path / "HAM10000_metadata").write_text("lesion_id,image_id\n" + rows)
     task = read(tmp_path, preset="isic")
@@ -132,13 +133,13 @@ def test_covid_crops_are_placed_and_joined(tmp_path):
         save(tmp_path / "images" / (f"x{n}.jpg" if n else "hash0.jpg"))
         rows += [f"Left Lung,x{n}.jpg,images/hash{n}.jpg,masks/half.png,8,{x}" for x in (0, 8)]
         patients.append(f"{n // 2},x{n}.jpg")
-    rows.append("Airways,x0.jpg,,masks/gone.png,0,0")
+    rows += ["Airways,x0.jpg,,masks/gone.png,0,0", "Airways,nobody.jpg,,masks/half.png,0,0"]
     (tmp_path / "structure.csv").write_text("\n".join(rows))
     (tmp_path / "metadata.csv").write_text("\n".join(patients))
     task = read(tmp_path, preset="covid_cxr")
     assert sizes(task) == [2, 2, 2]
     assert all_masks_are(task, MASK)
-    assert "masks/gone.png" in task.warnings[0]
+    assert "nobody.jpg" in task.warnings[0] and "masks/gone.png" in task.warnings[1]
 
 
 def save_chexlocalize(root):

@@ -52,7 +52,7 @@ def test_whatever_reaches_the_model_is_in_the_fingerprint(root):
     edits += [{"image": other.image}]
     edits += [
         {"masks": (replace(mask, **edit),)}
-        for edit in ({"label": 1}, {"corner": (0, 1)}, {"threshold": 3})
+        for edit in ({"label": 1}, {"corner": (0, 1)}, {"threshold": 3}, {"is_black": True})
     ]
     edits += [{"masks": (RunLengths(root, (2, 3), counts),)} for counts in ("123", "213")]
     assert len({fingerprint([replace(sample, **edit)]) for edit in edits}) == len(edits)
@@ -72,13 +72,47 @@ def test_identical_images_share_a_drawn_split(root):
         assert sorted(sum(len(name) == 1 for name in names) for names in splits) == [0, 0, 10]
 
 
-def test_identical_images_in_official_splits_are_warned_of(tmp_path):
+@pytest.mark.parametrize(
+    ("source", "copy", "left"),
+    [("train", "test", [3, 4, 4]), ("train", "val", [3, 4, 4]), ("val", "test", [4, 3, 4])],
+)
+def test_an_image_in_two_splits_stays_only_in_the_later(tmp_path, source, copy, left):
+    for split in ("train", "val", "test"):
+        save_pairs(tmp_path / split, 4)
+    shutil.copy(tmp_path / source / "images/0.png", tmp_path / copy / "images/2.png")
+    task = read(tmp_path, name="x")
+    assert sizes(task) == left and f"{source}/0" not in ids(task)[source]
+    [warning] = task.warnings
+    assert warning.startswith(f"Left 1 of the 4 {source} samples out")
+
+
+def test_a_test_folder_that_copies_the_training_folder_is_refused(tmp_path):
+    save_pairs(tmp_path / "train", 4)
+    shutil.copytree(tmp_path / "train", tmp_path / "test")
+    with pytest.raises(InputError, match=r"Every train image .* is also in a later split"):
+        read(tmp_path, name="x")
+
+
+def test_a_patient_in_two_folders_is_refused(tmp_path):
     for split in ("train", "test"):
-        save_pairs(tmp_path / split, 3)
-    shutil.copy(tmp_path / "train/images/0.png", tmp_path / "test/images/2.png")
-    assert read(tmp_path, name="x").warnings == [
-        "Identical images in different splits: 2.png = 0.png."
-    ]
+        save_pairs(tmp_path / split, 3, "images/p{}_a.png", "masks/p{}_a.png")
+    with pytest.raises(InputError, match=r"more than one split.*: p0, p1, p2\."):
+        read(tmp_path, name="x", group_pattern=r"p\d+")
+    assert sizes(read(tmp_path, name="x", group_pattern=r".*p\d+")) == [2, 1, 3]
+
+
+def test_each_splits_size_and_origin_are_given_and_so_is_what_was_not_read(root, tmp_path):
+    assert read(root, name="x", limit=9, group_pattern=r"\d$").description == (
+        "9 of 16 train (the rest), 2 val (drawn by patient or group), "
+        "2 test (drawn by patient or group)"
+    )
+    for folder in ("train", "valid", "holdout"):
+        save_pairs(tmp_path / "own" / folder, 10)
+    task = read(tmp_path / "own", name="x")
+    assert task.description == (
+        "9 train (the set's own), 10 val (the set's own), 1 test (drawn by image)"
+    )
+    assert task.warnings == ["Not read, since they are not train, val or test: holdout."]
 
 
 @pytest.mark.parametrize(

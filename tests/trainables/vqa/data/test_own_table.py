@@ -5,6 +5,7 @@ import pytest
 from openpyxl import Workbook
 
 from trainables import InputError
+from trainables.vqa.data import Filter, select
 
 ROWS = [
     {"image": "a.png", "question": "Mass, or cyst?", "answer": "None", "split": "train", "site": 1},
@@ -83,13 +84,56 @@ def test_a_file_a_split_with_own_names_and_several_answers(write, read):
     assert [(item.answers, item.closed) for item in splits["test"]] == [(("left", "l"), True)]
 
 
-def test_unanswered_and_leaked_questions_are_reported(clean, write, read):
-    write("t.csv", CSV + "a.png,Why?,,train,1\na.png,mass or cyst,none,test,1\n")
+def test_unanswered_questions_are_counted(clean, write, read):
+    write("t.csv", CSV + "a.png,Why?,,train,1\n")
     dataset = read(file="t.csv")
-    assert dataset.splits["train"] == clean.splits["train"]
-    unanswered, leaked = dataset.warnings
+    assert dataset.splits == clean.splits
+    [unanswered] = dataset.warnings
     assert "no answer" in unanswered and "line 5" in unanswered
-    assert "d/a.png#3" in leaked
+
+
+@pytest.mark.parametrize(("first", "later"), [("train", "test"), ("train", "val"), ("val", "test")])
+@pytest.mark.parametrize("again", ["a.png,is it BIG,", "copy.png,Is it big?,", "a.png,Large?,size"])
+def test_a_question_in_two_splits_stays_only_in_the_later(write, read, first, later, again):
+    write("copy.png", write("a.png").read_bytes())
+    rows = [
+        f"a.png,Is it big?,size,yes,{first}",
+        f"a.png,Where?,,left,{first}",
+        f"{again},yes,{later}",
+    ]
+    write("t.csv", "\n".join(["image,question,paraphrase_group,answer,split", *rows]))
+    dataset = read(file="t.csv")
+    assert [item.question for item in dataset.splits[first]] == ["Where?"]
+    assert len(dataset.splits[later]) == 1
+    [warning] = dataset.warnings
+    assert f"Left 1 of the 2 {first} questions out" in warning
+
+
+@pytest.mark.parametrize(
+    ("column", "columns"), [("patient", {}), ("Patient ID", {}), ("who", {"patient": "who"})]
+)
+def test_a_patient_is_drawn_whole_and_refused_in_two_splits(write, read, column, columns):
+    rows = [f"{write(f'{number}.png').name},Why?,no,p{number % 5}" for number in range(20)]
+    write("t.csv", "\n".join([f"image,question,answer,{column}", *rows]))
+    dataset = read(file="t.csv", columns=columns, test_fraction=0.2, val_fraction=0.25)
+    patients = [{item.patient for item in items} for items in dataset.splits.values()]
+    assert [len(each) for each in patients] == [3, 1, 1] and len(set().union(*patients)) == 5
+    assert dataset.origins == {
+        "train": "the rest",
+        "val": "drawn by patient",
+        "test": "drawn by patient",
+    }
+    assert select([Filter(where={column: sorted(patients[2])})], {"d": dataset}, "test")
+
+    rows = [f"{row},{'train' if number else 'test'}" for number, row in enumerate(rows)]
+    write("t.csv", "\n".join([f"image,question,answer,{column},split", *rows]))
+    with pytest.raises(InputError, match=r"patients in more than one split.*: p0\."):
+        read(file="t.csv", columns=columns)
+
+
+def test_test_images_that_training_asks_other_questions_of_are_counted(clean, write, read):
+    write("t.csv", CSV + "a.png,Why?,none,test,1\n")
+    assert read(file="t.csv").origins["test"].endswith("training has questions on 1 of its images")
 
 
 @pytest.mark.parametrize(
@@ -126,9 +170,10 @@ def test_a_name_that_fits_two_images_is_refused(clean, write, read):
         read(file="t.csv")
 
 
-def test_splits_under_another_name_are_pointed_out(clean, write, read):
+def test_splits_under_another_name_are_refused_until_named(clean, write, read):
     write("t.csv", CSV.replace("split", "Partition"))
-    assert "`columns: {split: partition}`" in read(file="t.csv").warnings[0]
+    with pytest.raises(InputError, match=r"`columns: \{split: partition\}`"):
+        read(file="t.csv")
     assert read(file="t.csv", columns={"split": "partition"}) == clean
 
 
