@@ -17,8 +17,7 @@ ON_ONE_CORE = ["executor=inline", "mlflow.enabled=false"]
 
 def avalanche(folder, data, overrides):
     study = ["study=seg_cpu", f"data_root={data / 'seg'}", "methods=ewc", "seeds=43"]
-    # Avalanche's side has one wording for each item, and does not draw between two.
-    study += ["prompts.tier=basic", "w_ewc=1", "orders=all", *overrides]
+    study += ["w_ewc=1", "orders=all", *overrides]
     ours = sweep(folder, *study)
     sample = ours.table("runs").sample(SAMPLED, random_state=0)
     jobs = [[ours.out, *sample.order[core::CORES]] for core in range(min(CORES, SAMPLED))]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import ClassVar
 
 from trainables.interface import Preparation, Split, Stage
 from trainables.segmentation.problem import Segmentation
@@ -15,6 +16,8 @@ KINDS = ("polyp", "mole", "xray", "tumor", "heart")
 
 @dataclass(frozen=True, kw_only=True)
 class GeneratedSegmentation(Segmentation):
+    is_generated: ClassVar[bool] = True
+
     # These reach the keys through the preparations.
     train_images: int = setting(48, "Generated training images for each task.", affects=[], ge=1)
     scoring_images: int = setting(24, "Validation images, and test images.", affects=[], ge=1)

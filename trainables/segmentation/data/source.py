@@ -70,6 +70,9 @@ class Source(Settings):
     group_pattern: str | None = setting(
         None, "A regular expression that finds the patient in an image's path."
     )
+    published: bool = setting(
+        False, "Keep the splits of `folders` or `csv` as they are, even where they overlap."
+    )
     val_fraction: float = setting(0.1, "Share of groups for val, if the set has none.", gt=0, lt=1)
     test_fraction: float = setting(0.1, "The same for test.", gt=0, lt=1)
     limit: int | None = setting(None, "Keep at most this many training samples.", ge=1)

@@ -55,7 +55,7 @@ def read_task(source: Source, data_root: Path | None, split_seed: int) -> TaskDa
     copies = _identical_images(samples)
     # Targets are chosen after the split, so that choosing others moves no patient.
     splits = _split(samples, copies, source, split_seed)
-    if source.preset in OWN_PRESETS:  # A published split keeps its published form.
+    if source.preset in OWN_PRESETS and not source.published:
         warnings += _leave_out_overlap(splits, copies, root)
         _check_patients(splits, root)
     names, described = _chosen_targets(samples, source, root), []
@@ -186,7 +186,7 @@ def _check_patients(splits: Splits, root: Path) -> None:
             f"{root} has patients or groups in more than one split, which would inflate the "
             f"scores: {first_few(shared)}. Move each into one split, or remove the splits to have "
             "them drawn by patient. If these are different people, tell them apart in the table "
-            "or in `group_pattern`."
+            "or in `group_pattern`. If it is a published split, set `published: true`."
         )
 
 

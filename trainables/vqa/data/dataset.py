@@ -50,10 +50,10 @@ def read_dataset(name: str, source: Source, data_root: Path | None, split_seed: 
         if source.format == "table":
             origins |= _set_aside(splits, "test", source.test_fraction, split_seed)
         origins |= _set_aside(splits, "val", source.val_fraction, split_seed)
-        if source.format == "table":
+        if source.format == "table" and not source.published:
             warnings += _leave_out_repeats(splits)
             _check_patients(splits)
-        else:  # A published split keeps its published form.
+        else:
             warnings += _repeats_of_test_questions(splits)
     except InputError as error:
         raise InputError(f"Data set '{name}': {error}") from error
@@ -171,7 +171,8 @@ def _check_patients(splits: dict[str, list[Item]]) -> None:
         raise InputError(
             "It has patients in more than one split, which would inflate the scores: "
             f"{first_few(shared)}. Move each into one split, or remove the splits to have them "
-            "drawn by patient. If these are different people, tell them apart in the table."
+            "drawn by patient. If these are different people, tell them apart in the table. "
+            "If it is a published split, set `published: true`."
         )
 
 

@@ -55,6 +55,9 @@ class Source(Settings):
         False, "Train on the rewordings of test questions in `vqa_rad_mevf`, as MEVF does."
     )
     question: str = setting("What does this image show?", "What a `roco_v2` caption answers.")
+    published: bool = setting(
+        False, "Keep a `table`'s splits as they are, even where they overlap."
+    )
     val_fraction: float = setting(
         0.1, "The share of training images set aside where there is no `val` split.", ge=0, lt=1
     )

@@ -84,6 +84,8 @@ def test_an_image_in_two_splits_stays_only_in_the_later(tmp_path, source, copy, 
     assert sizes(task) == left and f"{source}/0" not in ids(task)[source]
     [warning] = task.warnings
     assert warning.startswith(f"Left 1 of the 4 {source} samples out")
+    kept = read(tmp_path, name="x", published=True)
+    assert sizes(kept) == [4, 4, 4] and "Identical images in different splits" in kept.warnings[0]
 
 
 def test_a_test_folder_that_copies_the_training_folder_is_refused(tmp_path):

@@ -107,6 +107,7 @@ def test_a_question_in_two_splits_stays_only_in_the_later(write, read, first, la
     assert len(dataset.splits[later]) == 1
     [warning] = dataset.warnings
     assert f"Left 1 of the 2 {first} questions out" in warning
+    assert len(read(file="t.csv", published=True).splits[first]) == 2
 
 
 @pytest.mark.parametrize(
