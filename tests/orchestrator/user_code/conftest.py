@@ -5,6 +5,7 @@ import pytest
 TINY = [
     "tasks=generated_polyp,generated_xray,generated_heart",
     *("seeds=43", "train.epochs=1", "train_images=8", "scoring_images=4", "prompts.tier=visual"),
+    "lr_scale=1",  # Methods share their first task only at one rate.
     *("model.widths=4,4", "pretraining.images=8", "executor=inline", "mlflow.enabled=false"),
 ]
 HEAD = """\

@@ -67,7 +67,7 @@ def _check_not_inverted(samples: Sequence[Sample]) -> None:
         for sample in _in_seeded_order(own)[:MIN_COUNTED]:
             for path, mask in _mask_files(sample):
                 edge = np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]])
-                marked += mask.any()
+                marked += bool(mask.any())
                 if edge.mean() > 0.5:
                     framed.append(path)
         if 2 * len(framed) > marked:

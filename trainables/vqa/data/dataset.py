@@ -43,7 +43,7 @@ def read_dataset(name: str, source: Source, data_root: Path | None, split_seed: 
         if not records:
             raise InputError(f"No question in {root} has an answer and fits the settings.")
         splits = _splits(name, records)
-        origins = {split: "the set's own" for split in SPLITS if splits[split]}
+        origins: dict[str, str] = {split: "the set's own" for split in SPLITS if splits[split]}
         if "split" not in records[0]:
             _check_no_split_column(records)
             origins["train"] = "the rest"
