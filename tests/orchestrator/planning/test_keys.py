@@ -15,9 +15,9 @@ problem: segmentation
 methods: [sequential, pa_ewc]
 prompts: {tier: adaptive, eval: same}
 datasets:
-  a: {preset: csv, root: a/pairs.csv, name: spot}
-  b: {preset: csv, root: b/pairs.csv, name: spot}
-  c: {preset: csv, root: c/pairs.csv, name: spot}
+  a: {preset: csv, root: a/pairs.csv, name: spot, foreground: white}
+  b: {preset: csv, root: b/pairs.csv, name: spot, foreground: white}
+  c: {preset: csv, root: c/pairs.csv, name: spot, foreground: white}
 """
 
 
