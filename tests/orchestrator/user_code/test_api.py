@@ -32,7 +32,7 @@ def test_a_model_predicts_what_was_scored_and_is_trained_again_if_it_is_gone(run
     results = run(methods=["ewc", "packnet"], seeds=[1], w_dice=5, lr_scale=3)
     model = results.model("ewc", ORDER, 1)
     data = read_split(model.stage.prepared["generated_polyp/test"])
-    found = np.array([*map(model.predict, data.images, data.prompts["visual"])])
+    found = np.array([*map(model.predict, data.images, data.prompts["basic"])])
     dice = 200 * (found & data.masks).sum((1, 2)) / (found.sum((1, 2)) + data.masks.sum((1, 2)))
     scored = results.scores.query(
         "method == 'ewc' and order == @ORDER and step == 3 and split == 'test'"

@@ -51,7 +51,7 @@ def test_nothing_of_a_test_mask_reaches_the_model(bench, model, tmp_path):
             Image.fromarray(masks[row]).save(folder / f"{row}_mask.png")
             lines.append(f"{row}.png,{row}_mask.png,{split}")
         (folder / "set.csv").write_text("\n".join(lines))
-        datasets = {"cysts": Source(preset="csv", root="set.csv", name="cyst")}
+        datasets = {"cysts": Source(preset="csv", root="set.csv", name="cyst", foreground="white")}
         problem = FileSegmentation(
             data_root=folder, datasets=datasets, model=model, prompts=NO_HINT, score_at="mask_size"
         )

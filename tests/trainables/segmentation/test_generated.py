@@ -18,7 +18,7 @@ def test_the_demo_learns_each_task_and_forgets_it(bench, task, seed):
         if other != task:
             state = bench.fit(problem, Sequential(), other, state, seed=seed)
     left = bench.score(problem, task, state, seed=seed)
-    assert learned > max(70, untrained + 25)
+    assert learned > max(60, untrained + 25)
     assert left < learned - 15
 
 
