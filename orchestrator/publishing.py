@@ -10,10 +10,9 @@ from orchestrator.planning.costs import costs_of_finished
 from orchestrator.planning.graph import Graph, ScoredGraph
 from orchestrator.planning.timings import Timings, timings_file
 from orchestrator.report import Findings, find, write_report
-from orchestrator.report.answer import closing_table
 from orchestrator.report.extras import extras_of
+from orchestrator.report.narrator import for_terminal
 from orchestrator.report.search_page import write_search_report
-from orchestrator.report.verdict import verdict
 from orchestrator.results.about import About, about_search, about_sweep
 from orchestrator.results.folder import (
     chosen_folder,
@@ -56,12 +55,11 @@ def publish(
     about = about_sweep(sweep, result.scored.graph)
     about = replace(about, notes=[*result.ending, *about.notes], found=result.found_orders)
     findings = _write_sweep(out, about, result.scored, summary, store)
-    said = verdict(findings) if len(findings.ranked) else []
     files = [
         f"Report   {out / 'report.html'}",
         f"Tables   {out / 'summary.csv'}, runs.csv, scores.csv, stages.csv",
     ]
-    return "\n".join([closing_table(findings), *said, *result.ending]), "\n".join(files)
+    return "\n".join(["", for_terminal(findings), *result.ending]), "\n".join(files)
 
 
 def describe_work(out: Path, summary: ExecutionSummary) -> str:
@@ -110,7 +108,7 @@ def _publish_search(
         about = replace(about_sweep(chosen, graph), compute={})
         findings = tested[variant] = _write_sweep(folder, about, scored, summary, store)
         subject = f" of the chosen trial on {variant}" if variant else " of the chosen trial"
-        closing_tables.append(closing_table(findings, subject))
+        closing_tables.append(f"\n{for_terminal(findings, subject)}")
 
     tables = search_tables(search)
     scores = tables.pop("scores")

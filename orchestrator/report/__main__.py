@@ -31,9 +31,8 @@ from pathlib import Path
 
 from orchestrator.cli import SUCCESS, read_options, run_command
 from orchestrator.report import Extras, write_report
-from orchestrator.report.answer import answer
 from orchestrator.report.from_table import Options, claim, find_in_table
-from orchestrator.report.verdict import verdict
+from orchestrator.report.narrator import for_terminal
 from orchestrator.results.folder import naming_a_full_disk
 from orchestrator.results.joining import about_tables
 from orchestrator.results.reading import read_several, read_table
@@ -69,15 +68,7 @@ def _report(arguments: Sequence[str]) -> int:
         claim(out, {"of": source, "metric": findings.about.metric, "split": findings.about.split})
         write_report(out, findings, Extras(stages))
     notes = (f"Note: {note}" for note in findings.about.notes)
-    print(
-        *filter(None, [about.disclaimer]),
-        *findings.warnings,
-        *verdict(findings),
-        "",
-        *answer(findings),
-        *notes,
-        sep="\n",
-    )
+    print(for_terminal(findings), *notes, sep="\n")
     print(f"Report   {out / 'report.html'}")
     return SUCCESS
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import pandas as pd
 
 from orchestrator.report.findings import Findings
-from orchestrator.report.formats import ABSENT, Table, fixed, span
+from orchestrator.report.formats import INTERVAL, Table, cells_of, significance
 from orchestrator.statistics.classes import MIN_GROUPINGS
 
 MAX_ROWS = 6
@@ -35,22 +35,17 @@ def _largest(
     findings: Findings, effects: pd.DataFrame, name: str, title: str, caption: str
 ) -> Table:
     named = effects.columns.intersection(["class", "first", "second"])
-    digits, cells = findings.digits, []
-    for arm in findings.listed:
-        own = effects[(effects.arm == arm.label) & (effects.effect.abs() > 1e-9)]
-        for _, row in own.sort_values("effect", key=abs, ascending=False).head(MAX_ROWS).iterrows():
-            is_sure = row.low > 0 or row.high < 0
-            cells.append(
-                {
-                    "method": arm.label,
-                    "class": " and ".join(map(findings.names.task, row[named])),
-                    "effect": fixed(row.effect, digits),
-                    "95% interval": span(row.low, row.high, digits),
-                    "significant": ABSENT if pd.isna(row.low) else "yes" if is_sure else "no",
-                }
-            )
+    rows = effects[effects.effect.abs() > 1e-9].sort_values("effect", key=abs, ascending=False)
+    rows = pd.concat(rows[rows.arm == arm.label].head(MAX_ROWS) for arm in findings.listed)
+    classes = [" and ".join(map(findings.names.task, row)) for row in rows[named].to_numpy()]
+    cells = cells_of(
+        rows.assign(classes=classes, significant=significance(rows)),
+        findings.digits,
+        {"arm": "method", "classes": "class", "effect": "effect", **INTERVAL},
+        "significant",
+    )
     caption += (
         " These are each method's largest effects, so they are partly luck. The intervals are "
         "corrected for the number that they were picked from."
     )
-    return Table(name, title, caption, pd.DataFrame(cells), text_columns=2, numbers=effects)
+    return Table(name, title, caption, cells, text_columns=2, numbers=effects)

@@ -1,8 +1,7 @@
-"""All of a report's numbers, computed once, and the warnings that must go with them."""
+"""All of a report's numbers, computed once."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from decimal import Decimal
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from orchestrator import statistics
-from orchestrator.report.formats import listing
 from orchestrator.report.metrics import Metric, metric_in, steps_of, untrained
 from orchestrator.report.names import TaskNames
 from orchestrator.results.about import About
@@ -19,11 +17,8 @@ from orchestrator.statistics.arms import HEADLINE
 from orchestrator.statistics.comparisons import find_control
 from orchestrator.statistics.scores import SCORES, better_sign
 from orchestrator.statistics.summary import COLUMNS
-from orchestrator.wording import count
 from trainables import Direction, InputError
 
-MAX_SPELLED = 10**15
-"""A larger number of orders is written with an exponent."""
 UNFAIR = "Incomplete: not yet a fair sample of orders."
 MAX_SHOWN = 15
 
@@ -115,7 +110,7 @@ class Findings:
     def leads(self) -> pd.DataFrame:
         """How far the best arm is ahead of each that it is compared with, from the second down."""
         leads = self.differences_from(self.ranked.arm.iloc[0])
-        return leads[~leads.index.isin(self.references)]
+        return leads[~leads.index.isin(self.references - {self.control})]
 
     @cached_property
     def unbeaten_baselines(self) -> list[str]:
@@ -222,37 +217,6 @@ class Findings:
         run = set(self.runs.order)
         return {name: orders & run for name, orders in sets.items() if orders & run}
 
-    @cached_property
-    def warnings(self) -> list[str]:
-        final, warnings = self.rows("final"), []
-        if not self.complete and self.has_unsearched_scores:
-            warnings.append(
-                f"{UNFAIR} The sweep is still running, was stopped, or lost runs to failures, and "
-                "the runs that exist may differ from the rest. Every number here is provisional."
-            )
-        # Independent runs on random orders estimate the same mean, whichever orders they met.
-        are_drawn = final.own_seeds.all() and all(arm.is_random for arm in self.shown)
-        run_sets = {frozenset(arm.grid("final").table.stack().index) for arm in self.shown}
-        if len(run_sets) > 1 and not are_drawn:
-            warnings.append(
-                "The methods were not all scored on the same orders and seeds, so their means are "
-                "not comparable. The paired comparisons use only the runs that two methods share."
-            )
-        if ((final.design == "unstated") & (final.orders > 1)).any():
-            warnings.append(
-                "The table holds only some of the orders and does not say how they were chosen "
-                "(order_source). They are taken as a random sample. If they were picked by hand, "
-                "or are those that a running sweep finished first, they are not a fair sample."
-            )
-        if idle := [arm for arm in self.arms if arm.has_idle_seeds]:
-            names = ",".join(dict.fromkeys(arm.method for arm in idle))
-            warnings.append(
-                f"The seeds of {listing([arm.label for arm in idle])} change next to nothing, so "
-                "they count as one seed, which gives no interval and no test. Make the program "
-                f"use its seed or, if it does or has no use for one, pass trust_seeds={names}."
-            )
-        return warnings
-
     def with_role(self, arm: str) -> str:
         role = "trivial" if arm in self.baselines else "reference" if arm in self.references else ""
         return f"{arm} ({role})" if role else arm
@@ -316,26 +280,3 @@ def find(scores: pd.DataFrame, about: About, planned: pd.DataFrame | None = None
             "the first task as step 0, add 1 to every step."
         )
     return Findings(replace(about, notes=[*dict.fromkeys(notes)]), metric, others)
-
-
-def coverage(row: pd.Series, arm: Arm) -> str:
-    """The runs that a row of the summary rests on, in words."""
-    tasks, seeds = f"{arm.steps} tasks", count(row.seeds, "seed")
-    if arm.has_groups:
-        tasks = f"{len(arm.tasks):,} classes in {count(arm.steps, 'step')},"
-    elif arm.steps == 1:
-        return f"the one task with {seeds}"
-    if row.design == "balanced":
-        return f"{count(row.orders, 'order')} of {tasks} with a seed each"
-    if row.own_seeds:
-        seeds = "a seed each" if row.seeds == 1 else f"{seeds} of their own each"
-    every = count(arm.possible, "allowed order" if arm.is_restricted else "order")
-    if arm.possible > MAX_SPELLED:
-        every = f"{Decimal(arm.possible):.0e} orders"
-    if row.orders == arm.possible:
-        orders = f"all {every}" if arm.possible > 1 else f"the {every}"
-    elif row.design == "sample" and row.complete:
-        orders = f"a random {row.orders:,} of the {every}"
-    else:
-        orders = f"{row.orders:,} of the {every}"
-    return f"{orders} of {tasks} with {seeds}"

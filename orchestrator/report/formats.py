@@ -1,10 +1,17 @@
 """Numbers and tables as text. A missing number is shown as missing, and users' text stays text."""
 
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
 
 import pandas as pd
+
+ABSENT = "n/a"
+INTERVAL = {"low": "95% interval"}
+"""For `cells_of`, which shows `low` with `high`."""
+MAX_NAMED = 3
+"""Of a long list, how many a sentence names."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +29,41 @@ class Table:
     """The row and the column of each cell that is the best of its kind."""
     disclaimer: str = ""
     """For its CSV file, which has no caption."""
+
+
+def cells_of(
+    rows: pd.DataFrame, digits: int, headings: Mapping[str, str], *more: str
+) -> pd.DataFrame:
+    """Some columns as text: those that `headings` renames, and `more` under their own names."""
+
+    def cell(row: pd.Series, name: str) -> str:
+        if name == "low":
+            return span(row.low, row.high, digits)
+        if isinstance(row[name], str):
+            return row[name].replace("_", " ") if name == "score" else row[name]
+        return f"{row[name]:,}" if isinstance(row[name], Integral) else fixed(row[name], digits)
+
+    headings = {**headings, **{name: name.replace("_", " ") for name in more}}
+    return pd.DataFrame(
+        {heading: cell(row, name) for name, heading in headings.items()}
+        for _, row in rows.iterrows()
+    )
+
+
+def significance(rows: pd.DataFrame) -> pd.Series:
+    """For each row, in a word, whether its interval excludes zero."""
+    words = ((rows.low > 0) | (rows.high < 0)).map({True: "yes", False: "no"})
+    return words.where(rows.low.notna(), ABSENT)
+
+
+def without_gaps(table: Table) -> Table:
+    """Without the columns that hold no number, and with a key to the gaps that are left."""
+    cells = table.cells
+    if not table.bold:  # Bold cells are known by their column.
+        cells = cells.loc[:, (cells != ABSENT).any()]
+    has_gaps = (cells == ABSENT).any(axis=None)
+    key = f" {ABSENT} is a number that these runs cannot give." if has_gaps else ""
+    return replace(table, cells=cells, caption=f"{table.caption}{key}".strip())
 
 
 def markdown(table: Table) -> str:
@@ -42,14 +84,11 @@ def as_markdown(text: str) -> str:
     return re.sub(r"[\\`*\[\]<|~$&]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
 
 
-ABSENT = "n/a"
-MAX_NAMED = 3
-"""Of a long list, how many a sentence names."""
-
-
-def fixed(value: float, digits: int) -> str:
+def fixed(value: float | None, digits: int) -> str:
+    if value is None or pd.isna(value):
+        return ABSENT
     # Adding zero turns -0.0 into 0.0. NumPy's own floats would round a half otherwise.
-    return ABSENT if pd.isna(value) else f"{round(float(value), digits) + 0.0:.{digits}f}"
+    return f"{round(float(value), digits) + 0.0:.{digits}f}"
 
 
 def span(low: float, high: float, digits: int) -> str:
@@ -66,11 +105,6 @@ def with_interval(mean: float, low: float, high: float, digits: int) -> str:
     return fixed(mean, digits) + interval
 
 
-def beside(value: float, other: float, digits: int) -> str:
-    """A number with another in brackets, such as a range with its noise floor."""
-    return ABSENT if pd.isna(value) else f"{fixed(value, digits)} ({fixed(other, digits)})"
-
-
 def percent(share: float) -> str:
     if pd.isna(share):
         return ABSENT
@@ -82,7 +116,7 @@ def p_value(p: float) -> str:
 
 
 def listed(values: Sequence[float | None], digits: int) -> str:
-    return ", ".join(ABSENT if value is None else fixed(value, digits) for value in values)
+    return ", ".join(fixed(value, digits) for value in values)
 
 
 def listing(items: Sequence[str], joint: str = "and") -> str:

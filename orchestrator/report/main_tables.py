@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from orchestrator.report.findings import Findings, coverage
+from orchestrator.report.findings import Findings
 from orchestrator.report.formats import Table, fixed, listing, with_interval
+from orchestrator.report.narrator import coverage
 from orchestrator.statistics.scores import better_sign
 from trainables import sign_of
 
@@ -65,7 +66,7 @@ def main_table(findings: Findings, margins: pd.DataFrame | None = None) -> Table
     wide = pd.concat(numbers, axis=1).reindex(arms)
     wide.columns = [f"{score}_{part}".removesuffix("_mean") for score, part in wide.columns]
     caption = (
-        f"Means over {coverage(findings.ranked.iloc[0], findings.arms[0])}"
+        f"Means over {coverage(findings)}"
         f"{', with 95% intervals' if findings.ranked.low.notna().any() else ''}. Final is the "
         f"{'score on all the classes' if findings.has_groups else 'mean over the tasks'} at the end"
     )

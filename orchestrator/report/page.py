@@ -9,15 +9,14 @@ from matplotlib.figure import Figure
 
 from orchestrator import statistics
 from orchestrator.report import figures
-from orchestrator.report.answer import answer
 from orchestrator.report.explorer import explorer_data, plotly
 from orchestrator.report.extras import Extras, preparation_logs, run_costs, stage_logs
 from orchestrator.report.figures import Drawings
-from orchestrator.report.findings import Findings, coverage
+from orchestrator.report.findings import Findings
 from orchestrator.report.heat_maps import heat_maps
+from orchestrator.report.narrator import narrate
 from orchestrator.report.paper import paper_style
 from orchestrator.report.tables import make_tables
-from orchestrator.report.verdict import verdict
 from orchestrator.report.writing import write_figure, write_numbers, write_page, write_table_files
 from orchestrator.statistics.samples import OwnSeeds
 from orchestrator.wording import count
@@ -71,14 +70,12 @@ def write_report(out: Path, findings: Findings, extras: Extras) -> None:
     write_page(
         out,
         "report.html",
-        verdict(findings),
+        narrate(findings),
         plotly()[0] if explorer else b"",
         about=findings.about,
         stamp=findings.stamp,
-        basis=_basis(findings),
         findings=findings,
         extras=extras,
-        answer=answer(findings),
         figures=shown,
         tables=tables,
         explorer=explorer,
@@ -115,17 +112,6 @@ def _explorer(findings: Findings, data: Mapping[str, pd.DataFrame], room: int) -
     if not findings.runs.final.notna().any():
         return {}
     return explorer_data(findings, data["orders"], max(room - len(plotly()[1]), MAX_BYTES // 10))
-
-
-def _basis(findings: Findings) -> str:
-    if findings.ranked.empty:
-        return ""
-    best = findings.ranked.iloc[0]
-    text = f"Over {coverage(best, findings.arms[0])}."
-    if findings.arms[0].has_map:
-        orders, seeds = count(best.spread_orders, "order"), count(best.spread_seeds, "seed")
-        text += f" The scores of single orders are from {orders} with {seeds}."
-    return text
 
 
 def _figures(

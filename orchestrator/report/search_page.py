@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from orchestrator.report.findings import Findings
 from orchestrator.report.formats import Table, fixed, interval_aside, listing, p_value
 from orchestrator.report.main_tables import main_table
+from orchestrator.report.narrator import Narration, narrate
 from orchestrator.report.paper import paper_style
 from orchestrator.report.search_figures import importance_figure, sensitivity_figure
 from orchestrator.report.search_findings import (
@@ -20,7 +21,6 @@ from orchestrator.report.search_findings import (
     importances,
 )
 from orchestrator.report.sensitivity import Sensitivity, sensitivity_of
-from orchestrator.report.verdict import trivial_winner
 from orchestrator.report.writing import write_figure, write_numbers, write_page, write_table_files
 from orchestrator.results.about import About
 from orchestrator.results.folder import chosen_folder
@@ -58,8 +58,9 @@ def write_search_report(
     warnings = [*_edges(search, found), *_not_drawn(search, sensitivity)]
     ranked = {variant: findings for variant, findings in tested.items() if len(findings.ranked)}
     for variant, findings in ranked.items():
-        if winner := trivial_winner(findings):
-            warnings.append(f"{variant}: {winner}" if variant else winner)
+        verdict += [
+            f"{variant}: {which}" if variant else which for which in narrate(findings).verdict[:1]
+        ]
     stamp = about.disclaimer
     if failed := (trials.state == "failed").sum():
         stamp = f"{stamp} Left out: {count(failed, 'failed trial')}.".strip()
@@ -77,11 +78,9 @@ def write_search_report(
     write_page(
         out,
         "search.html",
-        verdict,
+        Narration(_basis(search, trials), warnings, verdict),
         about=about,
         stamp=stamp,
-        basis=_basis(search, trials),
-        warnings=warnings,
         figures=figures,
         tables=[
             write_table_files(

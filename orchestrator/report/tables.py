@@ -8,7 +8,18 @@ import pandas as pd
 
 from orchestrator.report.class_tables import class_tables
 from orchestrator.report.findings import Findings
-from orchestrator.report.formats import ABSENT, Table, beside, fixed, listed, p_value, percent, span
+from orchestrator.report.formats import (
+    ABSENT,
+    INTERVAL,
+    Table,
+    cells_of,
+    fixed,
+    listed,
+    p_value,
+    percent,
+    significance,
+    without_gaps,
+)
 from orchestrator.report.main_tables import main_tables
 from orchestrator.statistics import bootstrap_items, precision_table
 from orchestrator.statistics.arms import HEADLINE
@@ -16,7 +27,9 @@ from orchestrator.statistics.comparisons import PAPER_ORDERS
 from orchestrator.statistics.scores import SCORES
 from orchestrator.wording import duration
 
-NOISE = "In brackets, the noise floor: what training noise alone would give."
+NOISE = "The noise floor is the range that training noise alone would give."
+NAMED = {"score": "score", "arm": "method"}
+RANGE = {"range": "range", "noise_floor": "noise floor"}
 
 
 def make_tables(
@@ -32,20 +45,14 @@ def make_tables(
         *_of_orders(findings),
         *(class_tables if findings.has_groups else _of_tasks)(findings, data),
     ]
+    return [_stamped(without_gaps(table), findings) for table in tables if len(table.cells)]
+
+
+def _stamped(table: Table, findings: Findings) -> Table:
     scores = f"Scores are {findings.about.split} {findings.metric.label}."
-    return [
-        replace(
-            table,
-            disclaimer=findings.about.disclaimer,
-            caption=" ".join(
-                filter(
-                    None, [table.caption, "" if table.name == "metrics" else scores, findings.stamp]
-                )
-            ),
-        )
-        for table in tables
-        if len(table.cells)
-    ]
+    sentences = [table.caption, "" if table.name == "metrics" else scores, findings.stamp]
+    caption = " ".join(filter(None, sentences))
+    return replace(table, caption=caption, disclaimer=findings.about.disclaimer)
 
 
 def _of_methods(findings: Findings, margins: pd.DataFrame | None) -> Iterator[Table]:
@@ -65,12 +72,7 @@ def _of_methods(findings: Findings, margins: pd.DataFrame | None) -> Iterator[Ta
         "rate is its sum over tasks. Average incremental is the mean over the steps of the "
         "score on all that has been seen. Forward transfer is what a task has gained over the "
         f"untrained model just before it is learned. {left_out}",
-        pd.DataFrame(
-            _named(row)
-            | {"mean": fixed(row["mean"], digits), "95% interval": span(row.low, row.high, digits)}
-            | {"orders": f"{row.orders:,}", "seeds": _seeds(row)}
-            for _, row in rows.iterrows()
-        ),
+        cells_of(rows, digits, {**NAMED, "mean": "mean", **INTERVAL}, "orders", "seeds"),
         text_columns=2,
         numbers=_numbers(rows, "mean", "low", "high", "orders", "seeds"),
     )
@@ -92,7 +94,7 @@ def _of_methods(findings: Findings, margins: pd.DataFrame | None) -> Iterator[Ta
         f"is secondary.{corrected} Reversed is the chance that a paper with one seed and "
         f"{', '.join(map(str, PAPER_ORDERS))} of these orders, drawn at random, ranks the two the "
         f"other way. {leader_only}{left_out}",
-        pd.DataFrame(_comparison(row, digits + 1) for _, row in pairs.iterrows()),
+        _comparisons(pairs, digits + 1),
         text_columns=3,
         numbers=pairs,
     )
@@ -101,17 +103,15 @@ def _of_methods(findings: Findings, margins: pd.DataFrame | None) -> Iterator[Ta
     yield _precision(findings)
 
 
-def _comparison(row: pd.Series, digits: int) -> dict[str, str]:
-    return {
-        "score": row.score,
-        "method": row.better,
-        "against": row.worse,
-        "better by": fixed(row.difference, digits),
-        "95% interval": span(row.low, row.high, digits),
-        "p": p_value(row.p),
-        "significant": ABSENT if pd.isna(row.low) else "yes" if row.told_apart else "no",
-        "reversed": ", ".join(percent(row[f"reversed_{orders}"]) for orders in PAPER_ORDERS),
-    }
+def _comparisons(pairs: pd.DataFrame, digits: int) -> pd.DataFrame:
+    chances = pairs[[f"reversed_{orders}" for orders in PAPER_ORDERS]].to_numpy()
+    rows = pairs.assign(
+        p=pairs.p.map(p_value),
+        significant=significance(pairs),
+        reversed=[", ".join(map(percent, row)) for row in chances],
+    )
+    names = {"score": "score", "better": "method", "worse": "against", "difference": "better by"}
+    return cells_of(rows, digits, names | INTERVAL, "p", "significant", "reversed")
 
 
 def _test_set(findings: Findings, rows: pd.DataFrame) -> Table:
@@ -125,11 +125,11 @@ def _test_set(findings: Findings, rows: pd.DataFrame) -> Table:
         "How far the final score, or a difference in it, could move with other items drawn like "
         "these: half the width of a 95% interval, from a paired bootstrap over groups of items. "
         "The other intervals leave this out, and no number of runs narrows it.",
-        pd.DataFrame(
-            {"method": labels[row.method], "less": labels.get(row.against, "")}
-            | {"final": fixed(row.mean, findings.digits), "±": fixed(row.margin, findings.digits)}
-            | {"items": f"{row.items:,}", "groups": f"{row.groups:,}"}
-            for row in rows.itertuples()
+        cells_of(
+            rows.replace({"method": labels, "against": labels}),
+            findings.digits,
+            {"method": "method", "against": "less", "mean": "final", "margin": "±"},
+            *("items", "groups"),
         ),
         text_columns=2,
         numbers=rows.assign(complete=findings.complete),
@@ -175,7 +175,9 @@ def _of_orders(findings: Findings) -> Iterator[Table]:
         "named, less what noise adds to it. Where the orders are too few to name a position, it "
         "is how far they differ."
     )
+    position = {"order_position": "position"}
     if findings.has_groups:  # Groups that never repeat sort the orders alike in every position.
+        position = {}
         what = (
             "A test of whether it matters which group of classes stands in some position. The "
             "effect is the gap between the best and the worst, less what noise adds to it."
@@ -184,11 +186,11 @@ def _of_orders(findings: Findings) -> Iterator[Table]:
         "order_effects",
         "Does the order matter?",
         what,
-        pd.DataFrame(
-            _named(row)
-            | ({} if findings.has_groups else {"position": fixed(row.order_position, 0)})
-            | {"effect": fixed(row.order_effect, digits), "p": p_value(row.order_p)}
-            for _, row in tested.iterrows()
+        cells_of(
+            tested.astype({"order_position": "Int64"}).assign(p=tested.order_p.map(p_value)),
+            digits,
+            NAMED | position | {"order_effect": "effect"},
+            "p",
         ),
         text_columns=2,
         numbers=_numbers(tested, "order_position", "order_effect", "order_p"),
@@ -196,17 +198,13 @@ def _of_orders(findings: Findings) -> Iterator[Table]:
     yield Table(
         "spread",
         "Spread over orders",
-        "How the orders differ, each averaged over seeds. The noise floor is the range that "
-        "training noise alone would give. Held out, the worst tenth is picked without one seed and "
-        "scored on it.",
-        pd.DataFrame(
-            _named(row)
-            | {
-                "standard deviation": fixed(row.sd, digits),
-                "range (noise floor)": beside(row["range"], row.noise_floor, digits),
-                "worst tenth (held out)": beside(row.worst_tenth, row.worst_tenth_held_out, digits),
-            }
-            for _, row in spread.iterrows()
+        f"How the orders differ, each averaged over seeds. {NOISE} Held out, the worst tenth is "
+        "picked without one seed and scored on it.",
+        cells_of(
+            spread,
+            digits,
+            {**NAMED, "sd": "standard deviation", **RANGE},
+            *("worst_tenth", "worst_tenth_held_out"),
         ),
         text_columns=2,
         numbers=_numbers(
@@ -221,7 +219,7 @@ def _of_orders(findings: Findings) -> Iterator[Table]:
         "fair figure: pick an order without one seed, score it on that seed, and average over "
         f"seeds. Those picks can differ from the order named.{key}",
         pd.DataFrame(
-            _named(row)
+            {"score": row.score, "method": row.arm}
             | {"which": which, "order": names.order(row[f"{which}_order"])}
             | {"as picked": fixed(row[which], digits)}
             | {"held out": fixed(row[f"{which}_held_out"], digits)}
@@ -256,54 +254,47 @@ def _of_orders(findings: Findings) -> Iterator[Table]:
         text_columns=4,
     )
     parts = ("order", "seed", "rest")
+    shares = {part: seeded[f"{part}_share"].map(percent) for part in parts}
     yield Table(
         "variance",
         "Where the variance comes from",
         "Estimated shares of the variance of a single run's score. Seed is what moves all orders "
         "together; the rest is noise that differs from order to order. With few seeds the shares "
         "are rough.",
-        pd.DataFrame(
-            _named(row) | {part: percent(row[f"{part}_share"]) for part in parts}
-            for _, row in seeded.iterrows()
-        ),
+        cells_of(seeded.assign(**shares), digits, NAMED, *parts),
         text_columns=2,
         numbers=_numbers(seeded, *(f"{part}_share" for part in parts)),
     )
 
 
 def _of_tasks(findings: Findings, data: Mapping[str, pd.DataFrame]) -> Iterator[Table]:
-    digits = findings.digits
     yield Table(
         "disparity",
         "Order disparity",
         "For each task, the range of its final score over the orders, each averaged over seeds; "
         f"then the mean and the maximum over tasks (Yoon et al. 2020). {NOISE}",
-        pd.DataFrame(
+        cells_of(
+            _as_listed(findings, data["disparity"]).dropna(subset="mean_disparity"),
+            findings.digits,
             {
-                "method": row.arm,
-                "mean (noise floor)": beside(row.mean_disparity, row.mean_disparity_floor, digits),
-                "maximum (noise floor)": beside(row.max_disparity, row.max_disparity_floor, digits),
+                "arm": "method",
+                "mean_disparity": "mean",
+                "mean_disparity_floor": "mean's noise floor",
             }
-            for row in _as_listed(findings, data["disparity"])
-            .dropna(subset="mean_disparity")
-            .itertuples()
+            | {"max_disparity": "maximum", "max_disparity_floor": "maximum's noise floor"},
         ),
         numbers=data["disparity"],
     )
+    tasks = _as_listed(findings, data["tasks"]).dropna(subset="at_end")
     yield Table(
         "tasks",
         "Each task, from start to end",
         f"Each task's mean score, and the range of its final score over the orders. {NOISE}",
-        pd.DataFrame(
-            {
-                "method": row.arm,
-                "task": findings.names.task(row.task),
-                "untrained": fixed(row.untrained, digits),
-                "just learned": fixed(row.just_learned, digits),
-                "at the end": fixed(row.at_end, digits),
-                "range (noise floor)": beside(row.range, row.noise_floor, digits),
-            }
-            for row in _as_listed(findings, data["tasks"]).dropna(subset="at_end").itertuples()
+        cells_of(
+            tasks.assign(task=tasks.task.map(findings.names.task)),
+            findings.digits,
+            {"arm": "method"},
+            *("task", "untrained", "just_learned", "at_end", *RANGE),
         ),
         text_columns=2,
         numbers=data["tasks"],
@@ -322,11 +313,3 @@ def _as_listed(findings: Findings, rows: pd.DataFrame) -> pd.DataFrame:
 
 def _numbers(summary: pd.DataFrame, *columns: str) -> pd.DataFrame:
     return summary[["score", "arm", *columns, "complete"]]
-
-
-def _named(row: pd.Series) -> dict[str, str]:
-    return {"score": row.score.replace("_", " "), "method": row.arm}
-
-
-def _seeds(row: pd.Series) -> str:
-    return f"{row.seeds} each" if row.own_seeds else str(row.seeds)

@@ -1,27 +1,30 @@
-"""The answer in three sentences: which method, by how much, and whether the order matters."""
+"""The answer in a few sentences: which method, by how much, and whether the order matters."""
+
+from collections.abc import Iterator
 
 import pandas as pd
 
-from orchestrator.report.answer import NO_MEAN_YET, NO_SCORE
 from orchestrator.report.findings import Findings
-from orchestrator.report.formats import fixed, interval_aside, listing, span
+from orchestrator.report.formats import fixed, interval_aside, listed, listing, span
 from orchestrator.statistics.intervals import ALPHA
 from orchestrator.wording import count
 
 
 def verdict(findings: Findings) -> list[str]:
-    if findings.ranked.empty:
-        if findings.has_unsearched_scores:
-            return [NO_MEAN_YET]
-        if findings.runs.final.notna().any():
-            return ["An order search chose these orders for their scores, so they give no mean."]
-        return [NO_SCORE]
-    which = trivial_winner(findings) or _which(findings)
-    sentences = which, _by_how_much(findings), _order(findings), _references(findings)
-    return [sentence for sentence in sentences if sentence]
+    """No sentence claims more than its numbers allow."""
+    if len(findings.ranked):
+        which = _trivial_winner(findings) or _which(findings)
+        sentences = [which, _by_how_much(findings), _order(findings), _references(findings)]
+    elif findings.has_unsearched_scores:
+        sentences = ["Some runs have a final score, but none of those that the means rest on."]
+    elif findings.runs.final.notna().any():
+        sentences = ["An order search chose these orders for their scores, so they give no mean."]
+    else:
+        sentences = ["No run has a final score, so there is nothing to conclude."]
+    return [*filter(None, sentences), *_found_orders(findings)]
 
 
-def trivial_winner(findings: Findings) -> str:
+def _trivial_winner(findings: Findings) -> str:
     """A sentence, if no method is better than the untrained model or a trivial baseline."""
     ranked, (what, score) = findings.ranked, _best_score(findings)
     winners = [arm for arm in _tied(findings) if arm in findings.baselines]
@@ -66,9 +69,7 @@ def _best_score(findings: Findings) -> tuple[str, str]:
 def _by_how_much(findings: Findings) -> str:
     ranked, digits = findings.ranked, findings.digits
     leader, leads = ranked.arm.iloc[0], findings.leads
-    if findings.control in findings.references:
-        return ""
-    if len(ranked) == 1:
+    if len(ranked) == 1 and leads.empty:
         lost = findings.rows("forgetting")
         if lost.empty:
             return ""
@@ -80,6 +81,9 @@ def _by_how_much(findings: Findings) -> str:
     size = fixed(abs(lead.difference), digits)
     if pd.isna(lead.difference):
         return f"{leader} shares no runs with {named}, so they cannot be compared."
+    if lead.difference < 0 and rival in findings.references:
+        gap = interval_aside(-lead.high, -lead.low, digits)
+        return f"{leader} is behind the reference {rival} by {size}{gap}."
     if lead.difference < 0:
         return f"On the runs that they share, however, {named} is ahead of {leader} by {size}."
     if lead.difference == lead.low == lead.high == 0:
@@ -92,7 +96,7 @@ def _by_how_much(findings: Findings) -> str:
     level = [f"the trivial baseline {arm}" for arm in doubts]
     level += [arm for arm in others.index[~others.is_beaten] if arm not in doubts]
     if lead.is_beaten:
-        is_unclear = trivial_winner(findings) or len(_tied(findings)) > 1
+        is_unclear = _trivial_winner(findings) or len(_tied(findings)) > 1
         text = f"{leader if is_unclear else 'It'} beats {named} by {size}"
         if level:
             return f"{text}, but is not significantly better than {listing(level)}."
@@ -110,6 +114,23 @@ def _references(findings: Findings) -> str:
     rows = findings.by_final[findings.by_final.arm.isin(findings.references)]
     means = [f"{row.arm} reaches {fixed(row.mean, findings.digits)}" for row in rows.itertuples()]
     return f"As a reference, outside the ranking, {listing(means)}." if means else ""
+
+
+def _found_orders(findings: Findings) -> Iterator[str]:
+    for found in findings.found_orders:
+        word = "better" if found.which == "best" else "worse"
+        score = f"final {found.metric}" if found.score == "final" else found.score
+        verdicts = found.verdicts()
+        confirmed = (
+            f"On fresh seeds its {score} on test data is {listed(found.test, findings.digits)}, "
+            f"{word} than a random order's on {sum(verdicts)} of {count(len(verdicts), 'seed')}."
+            if verdicts
+            else "It is not confirmed: no fresh seed ended."
+        )
+        yield (
+            f"Of {count(found.tried, 'order')} that the order search tried for {found.method}, the "
+            f"{found.which} on validation data is {findings.names.order(found.order)}. {confirmed}"
+        )
 
 
 def _order(findings: Findings) -> str:

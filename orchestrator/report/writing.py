@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +12,7 @@ from matplotlib.figure import Figure
 
 from orchestrator.report.formats import Table, as_markdown, markdown
 from orchestrator.report.latex import latex
+from orchestrator.report.narrator import Narration
 from orchestrator.report.paper import save
 from orchestrator.results.folder import replacing, write_table
 
@@ -60,7 +60,7 @@ def write_numbers(path: Path, numbers: pd.DataFrame, disclaimer: str) -> None:
 
 
 def write_page(
-    out: Path, template: str, verdict: Sequence[str], library: bytes = b"", **context: Any
+    out: Path, template: str, told: Narration, library: bytes = b"", **context: Any
 ) -> None:
     """Fill one of the templates, which all extend layout.html, as the folder's report.html.
 
@@ -73,11 +73,11 @@ def write_page(
         for script in (library, *map(str.encode, scripts.values()))
     ]
     page = TEMPLATES.get_template(template).render(
-        verdict=verdict, scripts=scripts, hashes=hashes, **context
+        told=told, scripts=scripts, hashes=hashes, **context
     )
     with replacing(out / "report.html") as file:
         file.write_text(page, encoding="utf-8")
-    words = [context["stamp"], *verdict]
+    words = [context["about"].disclaimer, *told.warnings, *told.verdict]
     (out / "verdict.md").write_text(as_markdown(" ".join(words)) + "\n", encoding="utf-8")
 
 

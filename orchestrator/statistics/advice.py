@@ -66,7 +66,7 @@ def _balanced(arm: Arm, question: Question, width: float) -> Iterator[dict[str, 
         yield {
             "arguments": f"orders=balanced:{size.orders}",
             "orders": size.orders,
-            "seeds": 1,
+            "seeds": size.orders,
             "own_seeds": True,
             "trainings": size.orders * tasks,
             "new_trainings": (size.orders - had) * tasks,

@@ -107,7 +107,6 @@ def _row(comparison: Comparison, first: Arm, second: Arm) -> dict[str, Any]:
     if lead.own.mean < 0:
         first, second, lead = second, first, comparison.lead(second, first)
     shared, (low, high) = lead.sample, lead.interval()
-    orders, seeds = shared.shape
     row = {
         "score": comparison.score,
         "better": first.label,
@@ -117,8 +116,8 @@ def _row(comparison: Comparison, first: Arm, second: Arm) -> dict[str, Any]:
         "high": high,
         "p": lead.p_value(),
         "told_apart": bool(low > 0),
-        "orders": orders,
-        "seeds": seeds,
+        "orders": shared.shape[0],
+        "seeds": shared.seeds,
         "complete": shared.complete,
         "corrected_for": lead.family.size,
         "paired": lead.is_paired,

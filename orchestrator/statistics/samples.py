@@ -86,6 +86,11 @@ class Sample(ABC):
 
     @property
     @abstractmethod
+    def seeds(self) -> int:
+        """How many different seeds its runs have."""
+
+    @property
+    @abstractmethod
     def mean(self) -> float: ...
 
     @property
@@ -153,6 +158,10 @@ class Grid(Sample):
     @property
     def shape(self) -> tuple[int, int]:
         return self.table.shape
+
+    @property
+    def seeds(self) -> int:
+        return self.shape[1]
 
     @property
     def mean(self) -> float:
@@ -238,6 +247,10 @@ class OwnSeeds(Sample):
         if not self.values.size:
             return 0, 0
         return len(self._unit_means), int(np.bincount(self._units).min())
+
+    @property
+    def seeds(self) -> int:
+        return self.values.size
 
     @property
     def mean(self) -> float:

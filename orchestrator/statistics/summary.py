@@ -22,6 +22,7 @@ COLUMNS = [
     *("best_order", "best", "best_held_out", "worst_tenth", "worst_tenth_held_out"),
     *("order_share", "seed_share", "rest_share", "arm"),
     *("own_seeds", "spread_orders", "spread_seeds", "order_p", "order_effect", "order_position"),
+    "seeds_per_order",
 ]
 
 
@@ -46,7 +47,8 @@ def _mean(arm: Arm, score: str) -> dict[str, Any]:
         "low": low,
         "high": high,
         "orders": orders,
-        "seeds": seeds,
+        "seeds": sample.seeds,
+        "seeds_per_order": seeds,
         "own_seeds": isinstance(sample, OwnSeeds),
         "complete": sample.complete and arm.grid(score).complete,
         "order_p": effect.p,

@@ -77,10 +77,10 @@ def test_the_report_of_another_tools_table(tmp_path, capsys, without_figures):
     perplexities().to_csv(table := tmp_path / "scores.csv", index=False)
     assert report([f"scores={table}", f"out={tmp_path / 'out'}"]) == 0
     said = capsys.readouterr().out
-    assert "keeps leads forgets by 9.0" in said
+    assert "It beats forgets by 9.0" in said
     assert "perplexity (lower is better)" in said
     report([f"scores={table}", f"out={tmp_path / 'out'}", "direction=maximize"])
-    assert "forgets leads keeps by 9.0" in capsys.readouterr().out
+    assert "It beats keeps by 9.0" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def test_a_sweep_and_its_table_know_the_direction(sweep, declared, arguments):
     final = swept.table("summary").set_index("score").loc["final"]
     assert (final.worst_order, final.best_order) == ("a>b>c", "c>b>a")
     assert swept.table("runs").set_index("order").forgetting["a>b>c"] == 4
-    assert "Test cost (lower is better), over" in swept.said
+    assert "Test cost (lower is better). Over" in swept.said
     stated = swept.table("scores").fillna("").groupby("metric").metric_direction.first()
     assert stated.to_dict() == {"cost": "minimize", "gain": ""}
 

@@ -108,7 +108,7 @@ def test_a_sweep_that_is_still_running_is_read_from_its_curves(
     assert "sweep=two" in report("experiment=it's").said
     assert "Did you mean 'it's'" in report("experiment=its").said
     done = report("experiment=it's", "sweep=two")
-    assert done.said.startswith("Incomplete")
+    assert "Incomplete" in done.said
     assert list(done.table("summary").query("score == 'final'")["mean"]) == [51, 60]
     assert json.loads((done.out / "report.json").read_text())["of"] == "two"
 

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from orchestrator.report import find
-from orchestrator.report.answer import answer
 from orchestrator.report.main_tables import main_table
+from orchestrator.report.narrator import for_terminal, narrate
 from orchestrator.report.page import _runs_used
 from orchestrator.report.verdict import verdict
 from orchestrator.results.about import About
@@ -60,8 +60,8 @@ def test_a_position_is_named_only_with_enough_orders():
 
 def test_a_map_without_its_balanced_runs_is_incomplete_and_no_search():
     findings = found(shared(seeds=1), begun(balanced(4)))
-    assert findings.warnings[0].startswith("Incomplete")
-    assert verdict(findings) == answer(findings)
+    assert narrate(findings).warnings[0].startswith("Incomplete")
+    assert for_terminal(findings).endswith(verdict(findings)[0])
     assert "none of those that the means rest on" in verdict(findings)[0]
 
 
@@ -69,7 +69,7 @@ def test_a_missing_range_is_not_taken_for_no_difference():
     for beside in (begun(shared(seeds=1)), shared(orders=EVERY[:1], seeds=1, source="sample")):
         findings = found(beside, balanced(4))
         assert verdict(findings)[2].startswith("There are too few runs to tell")
-        assert "n/a" not in " ".join(answer(findings))
+        assert "n/a" not in " ".join(verdict(findings))
 
 
 def test_two_failed_runs_leave_the_comparison():
@@ -83,6 +83,7 @@ def test_two_failed_runs_leave_the_comparison():
 def test_every_run_of_a_balanced_design_is_used_and_gives_the_extremes():
     findings = found(balanced(40))
     assert _runs_used(findings)["in the statistics"].item() == 40
+    assert findings.ranked[["orders", "seeds", "seeds_per_order"]].values.tolist() == [[40, 40, 1]]
     row, means = findings.ranked.iloc[0], order_table(findings.arms[0]).set_index("order").final
     assert (row.worst_order, row.best_order) == (means.idxmin(), means.idxmax())
     assert [row.worst, row.best, row["range"], row.sd] == pytest.approx(
@@ -96,18 +97,16 @@ def test_runs_with_a_seed_each_are_described_as_such():
         *(run("B", order, seed) for seed, order in enumerate(EVERY[1::4])),
     )
     assert "of 4 tasks with a seed each" in main_table(findings).caption
-    text = " ".join([*findings.warnings, *answer(findings)])
-    assert "Without pairing, A leads B" in text
-    assert "not comparable" not in text
+    assert (findings.leads.paired.item(), findings.ranked.arm.iloc[0]) == (False, "A")
+    assert "not comparable" not in for_terminal(findings)
 
 
 def test_a_balanced_design_beside_a_map_is_compared_with_a_map_alone():
     findings = found(shared("A"), balanced(8), shared("B"))
     lead = findings.comparisons.iloc[0]
     assert (lead.better, lead.orders, lead.seeds, lead.told_apart) == ("A", 24, 3, True)
-    text = " ".join(answer(findings))
-    assert text.count("where noise alone would give") == 2
-    assert "one seed" not in text
+    assert findings.ranked.noise_floor.count() == 2
+    assert "With one seed" not in " ".join(narrate(findings).limits)
 
 
 def test_joined_squares_count_once_each_and_stay_paired():

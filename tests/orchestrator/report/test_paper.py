@@ -67,7 +67,7 @@ def test_everything_fits_without_being_shrunk(made, tmp_path):
     assert faults == []
     assert log.count("WIDTH") == body.count(r"\toprule") > len(tables)
     [tasks] = [latex(table) for table in tables if table.name == "tasks"]
-    assert len(re.findall(r"\d\) \\\\$", tasks, re.MULTILINE)) == 150
+    assert len(re.findall(r"\.\d \\\\$", tasks, re.MULTILINE)) == 150
 
 
 def test_an_overflow_would_be_noticed(tmp_path):

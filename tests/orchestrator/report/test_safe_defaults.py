@@ -165,4 +165,4 @@ def test_a_released_note_says_who_was_told_the_task(report, tmp_path):
     folder("a", pd.concat([flat(LOW), flat(HIGH, "packnet")]))
     note = "PackNet is told which task a test item is of, which makes its work easier."
     Path("a/about.json").write_text(json.dumps({"scores_digest": "", "notes": [note]}))
-    assert report("scores=a/scores.csv").said.startswith("m reaches")
+    assert "packnet (reference)" in report("scores=a/scores.csv").said

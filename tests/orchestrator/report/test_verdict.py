@@ -112,7 +112,7 @@ def test_another_metric_can_be_given_its_direction(report, without_figures):
 def test_methods_chooses_and_orders_and_labels_rename(report, without_figures):
     table = pd.concat([flat(BASE), flat(HIGH, "n.1"), flat(CLOSE, "other")])
     done = report("methods=m,n.1", "labels.n.1=Ours, λ=1", "labels.a=Skin", table=table)
-    assert done.said.startswith("Ours, λ=1 has the best")
+    assert "Ours, λ=1 has the best" in done.said
     assert "2 of the table's 3 methods are shown" in done.said
     assert list(done.table("tables/main").arm) == ["m", "Ours, λ=1", "untrained model"]
     assert set(done.table("summary").method) == {"m", "n.1"}

@@ -75,7 +75,7 @@ def test_orders_with_seeds_of_their_own_all_count():
     table = flat(SAMPLE, source="sample")
     table["seed"] += 10 * pd.factorize(table.order)[0]
     row = final(table, flat(SAMPLE, "with shared seeds", "sample")).iloc[0]
-    assert (row["mean"], row.orders, row.seeds, row.complete) == (21.5, 3, 2, True)
+    assert (row["mean"], row.orders, row.seeds, row.complete) == (21.5, 3, 6, True)
 
 
 def test_each_setting_is_an_arm_and_none_is_pooled():

@@ -1,0 +1,185 @@
+"""All that is said of a sweep's findings, worded once.
+
+The terminal, the page and verdict.md, which MLflow shows, each print parts of one `Narration`.
+"""
+
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from typing import NamedTuple
+
+import pandas as pd
+
+from orchestrator.report.findings import UNFAIR, Findings
+from orchestrator.report.formats import Table, fixed, listing, percent, span, without_gaps
+from orchestrator.report.verdict import verdict
+from orchestrator.statistics.comparisons import PAPER_ORDERS
+from orchestrator.wording import count
+
+MAX_SPELLED = 10**15
+"""A larger number of orders is written with an exponent."""
+
+
+class Narration(NamedTuple):
+    basis: str
+    """The runs that it rests on."""
+    warnings: Sequence[str]
+    """What a reader must know before the verdict."""
+    verdict: Sequence[str]
+    limits: Sequence[str] = ()
+    """What the verdict does not cover."""
+
+
+def narrate(findings: Findings) -> Narration:
+    return Narration(
+        _basis(findings), [*_warnings(findings)], verdict(findings), [*_limits(findings)]
+    )
+
+
+def for_terminal(findings: Findings, subject: str = "") -> str:
+    """The scores, and then the warnings and the verdict. `subject` says whose scores they are."""
+    lines, told = [], narrate(findings)
+    if len(findings.by_final):
+        table = _overview(findings)
+        heading = f"{findings.about.split.capitalize()} {findings.metric.label}{subject}."
+        lines = [
+            f"{heading} {told.basis}".strip(),
+            table.cells.to_string(index=False),
+            table.caption,
+        ]
+    lines += [findings.about.disclaimer, *told.warnings, *told.verdict]
+    return "\n".join(filter(None, lines))
+
+
+def _overview(findings: Findings) -> Table:
+    digits, lost = findings.digits, findings.rows("forgetting").set_index("arm")["mean"]
+    final = findings.summary[findings.summary.score == "final"].set_index("arm")
+    cells = pd.DataFrame(
+        {
+            "method": findings.with_role(row.Index),
+            "runs": f"{row.orders * row.seeds_per_order:,}",
+            "final": fixed(row.mean, digits),
+            "95% interval": span(row.low, row.high, digits),
+            "forgetting": fixed(lost.get(row.Index), digits),
+            "range": fixed(row.range, digits),
+            "noise": fixed(row.noise_floor, digits),
+        }
+        for row in final.loc[[arm.label for arm in findings.listed]].itertuples()
+    )
+    key = []
+    if final["range"].notna().any():
+        key.append("The range is from the worst order to the best.")
+    if final.noise_floor.notna().any():
+        key.append("Noise is the range that training noise alone would give.")
+    return without_gaps(Table("overview", "", " ".join(key), cells))
+
+
+def coverage(findings: Findings) -> str:
+    """The runs that the best method's mean rests on."""
+    row, arm = findings.ranked.iloc[0], findings.arms[0]
+    tasks, seeds = f"{arm.steps} tasks", count(row.seeds_per_order, "seed")
+    if arm.has_groups:
+        tasks = f"{len(arm.tasks):,} classes in {count(arm.steps, 'step')},"
+    elif arm.steps == 1:
+        return f"the one task with {seeds}"
+    if row.design == "balanced":
+        return f"{count(row.orders, 'order')} of {tasks} with a seed each"
+    if row.own_seeds:
+        seeds = "a seed each" if row.seeds_per_order == 1 else f"{seeds} of their own each"
+    every = count(arm.possible, "allowed order" if arm.is_restricted else "order")
+    if arm.possible > MAX_SPELLED:
+        every = f"{Decimal(arm.possible):.0e} orders"
+    if row.orders == arm.possible:
+        orders = f"all {every}" if arm.possible > 1 else f"the {every}"
+    elif row.design == "sample" and row.complete:
+        orders = f"a random {row.orders:,} of the {every}"
+    else:
+        orders = f"{row.orders:,} of the {every}"
+    return f"{orders} of {tasks} with {seeds}"
+
+
+def _basis(findings: Findings) -> str:
+    if findings.ranked.empty:
+        return ""
+    best, text = findings.ranked.iloc[0], f"Over {coverage(findings)}."
+    if findings.arms[0].has_map:
+        orders, seeds = count(best.spread_orders, "order"), count(best.spread_seeds, "seed")
+        text += f" The scores of single orders are from {orders} with {seeds}."
+    return text
+
+
+def _warnings(findings: Findings) -> Iterator[str]:
+    final, shown = findings.rows("final"), findings.shown
+    if not findings.complete and findings.has_unsearched_scores:
+        yield (
+            f"{UNFAIR} The sweep is still running, was stopped, or lost runs to failures, and "
+            "the runs that exist may differ from the rest. Every number here is provisional."
+        )
+    # Independent runs on random orders estimate the same mean, whichever orders they met.
+    are_drawn = final.own_seeds.all() and all(arm.is_random for arm in shown)
+    run_sets = {frozenset(arm.grid("final").table.stack().index) for arm in shown}
+    if len(run_sets) > 1 and not are_drawn:
+        yield (
+            "The methods were not all scored on the same orders and seeds, so their means are "
+            "not comparable. The paired comparisons use only the runs that two methods share."
+        )
+    if ((final.design == "unstated") & (final.orders > 1)).any():
+        yield (
+            "The table holds only some of the orders and does not say how they were chosen "
+            "(order_source). They are taken as a random sample. If they were picked by hand, "
+            "or are those that a running sweep finished first, they are not a fair sample."
+        )
+    if idle := [arm for arm in findings.arms if arm.has_idle_seeds]:
+        names = ",".join(dict.fromkeys(arm.method for arm in idle))
+        yield (
+            f"The seeds of {listing([arm.label for arm in idle])} change next to nothing, so "
+            "they count as one seed, which gives no interval and no test. Make the program "
+            f"use its seed or, if it does or has no use for one, pass trust_seeds={names}."
+        )
+
+
+def _limits(findings: Findings) -> Iterator[str]:
+    final = findings.ranked
+    if len(final):
+        yield from _reversal(findings)
+    shared = final[~final.own_seeds.astype(bool)]
+    if one_seed := [*shared.arm[shared.seeds == 1]]:
+        which = f" for {listing(one_seed)}" if len(one_seed) < len(final) else ""
+        yield f"With one seed there is no interval{which}: orders share their training noise."
+    elif (final.low.isna() & (final.orders == 1) & (final.design != "fixed")).any():
+        yield "One order cannot give an interval for the mean over all orders."
+    elif (shared.seeds == 2).any():
+        yield "With two seeds, an interval can be far too wide or too narrow; add a third."
+    if findings.steps > 1 and (picked := [*final.arm[final.design == "fixed"]]):
+        whose = f" of {listing(picked)}" if len(picked) < len(final) else ""
+        yield (
+            f"The orders{whose} are marked neither `all` nor `sample`, so the numbers speak only "
+            "for those orders."
+        )
+    if final.low.notna().any():
+        yield "A difference that is not significant may still be real."
+        yield f"Intervals leave out the sampling of the {findings.about.split} set."
+        if looks := findings.arms[0].looks:
+            yield (
+                f"A stopping rule set the size of this sweep, at interim analysis {looks}. The "
+                "intervals of means and differences are widened to allow for that."
+            )
+    left_out = findings.runs[~findings.runs.counted.astype(bool)]
+    for is_searched, runs in left_out.groupby(left_out.order_source == "search"):
+        how = "found by an order search" if is_searched else "named beside the sample"
+        yield (
+            f"Every mean and interval leaves out {count(len(runs), 'run')} of orders {how}, "
+            "which the table of orders lists."
+        )
+
+
+def _reversal(findings: Findings) -> Iterator[str]:
+    """How often a smaller experiment would have ranked the first two methods the other way."""
+    leader = findings.ranked.arm.iloc[0]
+    for rival, lead in findings.leads.head(1).query("difference > 0").iterrows():
+        chances = pd.Series({str(size): lead[f"reversed_{size}"] for size in PAPER_ORDERS}).dropna()
+        if len(chances) and chances.iloc[0] > 0:
+            yield (
+                f"A paper with one of these seeds and {listing([*chances.index], 'or')} of these "
+                f"orders, drawn at random, would have put {rival} ahead of {leader} "
+                f"{listing([*map(percent, chances)], 'or')} of the time."
+            )
