@@ -10,7 +10,8 @@ examples/split_digits.py does. Each row imports only the rows below it:
     training, data      the training loop; reading tables and images
     interface           `Problem`, `Method`, and the `Stage` that they are given
     groups, directions  the names of an order's steps; which way a metric is better
-    hashing, settings   what keys are made of
+    reading, hashing    typed values from text; digests
+    settings            what keys are made of
 
 The orchestrator uses only the names below, and docs/development.md says which of them are public.
 Importing them does not load torch.
@@ -60,6 +61,7 @@ from trainables.interface import (
     Trained,
 )
 from trainables.methods.sequential import Sequential
+from trainables.reading import from_text, is_union, literal, validated, without_none
 from trainables.settings import AS_TEXT, InputError, Json, Kind, Settings, default_of, setting
 from trainables.training import workers
 from trainables.training.learner import Batch, GradientProblem, Learner, Training, stops_early
@@ -75,7 +77,6 @@ from trainables.user_code.command.classes import command_problem
 from trainables.user_code.command.problem import CommandMethod, Outline
 from trainables.user_code.command.process import PEAK_MEMORY, CommandFailed
 from trainables.user_code.command.settings import Command
-from trainables.user_code.parameters import literal, without_none
 from trainables.user_code.script_classes import script_method, script_name, script_problem
 
 PROBLEMS = {
@@ -134,7 +135,9 @@ __all__ = [
     "direction_of",
     "file_digest",
     "fingerprinted",
+    "from_text",
     "group_of",
+    "is_union",
     "known_digests",
     "literal",
     "make_deterministic",
@@ -156,6 +159,7 @@ __all__ = [
     "stops_early",
     "torch_settings",
     "user_code",
+    "validated",
     "without_none",
     "workers",
 ]

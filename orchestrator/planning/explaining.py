@@ -12,8 +12,6 @@ from orchestrator.store.contents import GB
 from orchestrator.study import Study
 from orchestrator.study.balanced import BalancedDesign
 from orchestrator.study.fields import keys
-from orchestrator.study.loading import users_names
-from orchestrator.study.registry import methods_of
 from orchestrator.study.schema import QUALIFIER, RESERVED
 from orchestrator.wording import count, duration, size
 from trainables import user_code
@@ -151,5 +149,5 @@ def _notes_on_study(study: Study) -> Iterator[str]:
         for key in sorted(keys(type(method)).keys() & taken):
             yield f"{key}= does not reach {name}, whose own setting is {name}.{key}=."
     given = {key for layer in study.layers for key in layer}
-    for key in sorted(users_names(type(problem), methods_of(type(problem), study.layers)) & given):
+    for key in sorted(study.users_names & given):
         yield f"{key}= goes to your own code. The sweep's setting is {QUALIFIER}.{key}=."

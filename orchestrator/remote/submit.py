@@ -13,6 +13,7 @@ from orchestrator.execution.jobs import code_digest
 from orchestrator.results.folder import claimed
 from orchestrator.study import Study
 from orchestrator.study.commands import find_named_files
+from orchestrator.study.schema import QUALIFIER
 from orchestrator.study.search_space import SearchSpace
 from orchestrator.study.yaml_files import read_yaml
 from trainables import InputError, digest, user_code
@@ -29,7 +30,7 @@ def submit(study: Study, cluster: Path) -> int:
     ssh = _ssh(cluster.expanduser())
     if not shutil.which("ssh"):
         raise InputError("cluster= reaches the head by ssh, which is not on the PATH")
-    here_only = ("cluster", "out")
+    here_only = {"cluster", "out"} - study.users_names
     layers = [
         {key: value for key, value in layer.items() if key not in here_only}
         for layer in study.layers
@@ -37,6 +38,7 @@ def submit(study: Study, cluster: Path) -> int:
     study.code.files = _files_to_send(study)
     own = study.code.plain()
     job = f"sweep-{digest([study.name, [layer for layer in layers if layer], own])[:10]}"
+    layers.append({QUALIFIER: {"cluster": None, "out": None}})
     request = {"name": study.name, "layers": layers, "arguments": study.arguments}
     text = json.dumps({**request, "code": code_digest(), "user_code": own})
     goes_on = (

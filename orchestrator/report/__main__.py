@@ -37,8 +37,8 @@ from orchestrator.results.folder import naming_a_full_disk
 from orchestrator.results.joining import about_tables
 from orchestrator.results.reading import read_several, read_table
 from orchestrator.results.stored import read_about
-from orchestrator.study.fields import dotted
-from orchestrator.study.layers import Layer, listed
+from orchestrator.study.fields import dotted, listed
+from orchestrator.study.layers import Layer
 from orchestrator.tracking.fetch import fetch
 
 

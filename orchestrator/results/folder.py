@@ -99,9 +99,7 @@ def write_plan(out: Path, sweep: SweepInfo) -> None:
     with replacing(out / "plan.json") as file:
         file.write_text(json.dumps(named | asdict(costs), indent=2) + "\n")
     with replacing(out / "study.yaml") as file:
-        # With its `out`, a changed copy of this study would be refused.
-        settings = {**study.resolved, "out": None, "dry_run": False}
-        file.write_text(yaml.safe_dump(settings, sort_keys=False))
+        file.write_text(yaml.safe_dump(study.resolved, sort_keys=False))
 
 
 def write_scores(out: Path, scores: pd.DataFrame, about: About | None = None) -> None:

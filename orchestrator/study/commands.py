@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
 
-from orchestrator.study.fields import build
-from orchestrator.study.layers import COMMAND, Layer, listed
-from orchestrator.study.schema import QUALIFIER, RESERVED, YIELDING, Study
+from orchestrator.study.fields import build, keys, listed
+from orchestrator.study.layers import COMMAND, Layer
+from orchestrator.study.schema import QUALIFIER, RESERVED, Study, SweepSettings
 from trainables import (
     BASELINES,
     Command,
@@ -19,7 +19,7 @@ from trainables import (
     user_code,
 )
 
-TAKEN = {*RESERVED, *YIELDING, QUALIFIER, COMMAND, "data_root"}
+TAKEN = {*keys(SweepSettings), QUALIFIER, COMMAND, "data_root"}
 
 
 def problem_of_commands(layers: Sequence[Layer]) -> type[Problem]:

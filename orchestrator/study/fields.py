@@ -7,20 +7,16 @@ from dataclasses import Field, dataclass, fields
 from enum import Enum
 from functools import cache
 from itertools import chain, repeat
-from types import UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
-from pydantic import TypeAdapter, ValidationError
 from pydantic_core import core_schema
 
 from orchestrator.wording import unknown
-from trainables import InputError, Json, Settings, literal, without_none
+from trainables import InputError, Json, Settings, from_text, is_union, validated, without_none
 
 S = TypeVar("S", bound=Settings)
 SEE_HELP = "--help lists the settings."
-# A search builds a study for each trial, and these two would take most of the time.
 _types: Callable[[type], dict[str, Any]] = cache(get_type_hints)
-_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,15 +51,7 @@ def leaves(cls: type[Settings], prefix: str = "") -> Iterator[tuple[str, Field[A
 
 
 def build(cls: type[S], values: Json, prefix: str = "") -> S:
-    try:
-        return _adapter(cls).validate_python(_conform(cls, values, prefix))
-    except ValidationError as invalid:
-        error = invalid.errors()[0]
-        cause = error.get("ctx", {}).get("error")
-        if isinstance(cause, InputError):
-            raise cause from None
-        path = ".".join(str(part).removesuffix("_") for part in error["loc"])
-        raise InputError(f"{prefix}{path} cannot be {error['input']!r}. {error['msg']}.") from None
+    return validated(cls, _conform(cls, values, prefix), prefix)
 
 
 def plain(value: Any) -> Json:
@@ -91,16 +79,21 @@ def dotted(values: Mapping[str, Json], prefix: str = "") -> dict[str, Json]:
     return flat
 
 
+def listed(value: object) -> list[str]:
+    items = value if isinstance(value, list) else str(value or "").split(",")
+    return [name for item in items if (name := str(item).strip())]
+
+
 def _is_settings(annotation: Any) -> bool:
     plain_class = isinstance(annotation, type) and get_origin(annotation) is None
     return plain_class and issubclass(annotation, Settings)
 
 
-def _conform(annotation: Any, value: Json, prefix: str, as_text: bool = False) -> Json:
-    """Refuse unknown keys, and read what pydantic cannot: `a,b` as a list, and untyped text."""
+def _conform(annotation: Any, value: Json, prefix: str) -> Json:
+    """Go down to each single value. Refuse unknown keys on the way, and take `a,b` for a list."""
     annotation = without_none(annotation)
     origin, arguments = get_origin(annotation), get_args(annotation)
-    if value is None or as_text:
+    if value is None:
         return value
     if _is_settings(annotation):
         return _conform_group(annotation, value, prefix)
@@ -110,43 +103,25 @@ def _conform(annotation: Any, value: Json, prefix: str, as_text: bool = False) -
             for key, item in value.items()
         }
     if origin in (list, tuple, Sequence) and arguments:
-        if isinstance(value, str):
-            value = [item.strip() for item in value.split(",") if item.strip()]
-        items = value if isinstance(value, list) else [value]
+        items = listed(value) if isinstance(value, str) else value
         types = chain([kind for kind in arguments if kind is not ...], repeat(arguments[0]))
-        return [_conform(kind, item, prefix) for kind, item in zip(types, items, strict=False)]
-    if origin is Literal:
-        return value if value in arguments else literal(value)
-    if origin in (Union, UnionType) and isinstance(value, Mapping | list):
-        for option in arguments:
-            if get_origin(option) is type(value):
-                return _conform(option, value, prefix)
-    if origin in (Union, UnionType) and str in arguments:
-        # Pydantic would take any text for the `str`, even where it spells another of the types.
-        read = literal(value)
-        return read if type(read) in arguments or not isinstance(value, str) else value
-    if isinstance(annotation, type) and issubclass(annotation, Enum):
-        return value if issubclass(annotation, str) or not _is_number(value) else literal(value)
-    if annotation in (Any, object, list, tuple, dict) or origin in (Union, UnionType):
-        return literal(value)
-    if annotation is int and isinstance(literal(value), float) and literal(value).is_integer():
-        return int(literal(value))  # Such as 1e3
-    return value
+        pairs = zip(types, items if isinstance(items, list) else [items], strict=False)
+        return [_conform(kind, item, prefix) for kind, item in pairs]
+    for option in arguments if is_union(annotation) else ():
+        if get_origin(option) is type(value):
+            return _conform(option, value, prefix)
+    return from_text(annotation, value)
 
 
 def _conform_group(group: type[Settings], value: Json, prefix: str) -> Json:
-    known, types = keys(group), _types(group)
-    paths = [path for path, _ in leaves(group, prefix)]
+    known, paths = keys(group), (path for path, _ in leaves(group, prefix))
     if not isinstance(value, Mapping):
         raise InputError(f"{prefix[:-1]} is a group of settings: {', '.join(paths)}")
-    if stray := [key for key in value if key not in known]:
-        raise unknown("setting", f"{prefix}{stray[0]}", paths, SEE_HELP)
     conformed = {}
     for key, item in value.items():
-        name, as_text = known[key].name, known[key].metadata.get("as_text", False)
-        conformed[name] = _conform(types[name], item, f"{prefix}{key}.", as_text)
+        if not (field := known.get(key)):
+            raise unknown("setting", f"{prefix}{key}", paths, SEE_HELP)
+        if not field.metadata.get("as_text"):
+            item = _conform(_types(group)[field.name], item, f"{prefix}{key}.")
+        conformed[field.name] = item
     return conformed
-
-
-def _is_number(value: Json) -> bool:
-    return type(literal(value)) in (int, float)

@@ -16,7 +16,7 @@ from orchestrator.study.layers import (
 )
 from orchestrator.study.loading import merged_values, read_layers
 from orchestrator.study.registry import methods_of, problem_of
-from orchestrator.study.schema import QUALIFIER, YIELDING, SweepSettings
+from orchestrator.study.schema import QUALIFIER, SweepSettings
 from trainables import Settings, default_of, user_code
 
 USAGE = """\
@@ -31,11 +31,9 @@ methods=FILE.py:Class, or problem=FILE.py:Class.
 def help_text(arguments: Sequence[str]) -> str:
     user_code.begin()
     study, layers = read_layers(arguments)
-    problem, merged = problem_of(layers), merged_values(layers)
-    values = dotted(merged)
-    of_sweep = {key: values[key] for key in values if key.partition(".")[0] not in YIELDING}
-    of_sweep |= merged[QUALIFIER]
+    problem = problem_of(layers)
     methods = methods_of(problem, layers)
+    merged = merged_values(layers, problem, methods)
     lines = [USAGE, "Studies"]
     lines += [_row(name, shipped_description(name)) for name in SHIPPED]
     lines += ["", "Spaces, for space=NAME"]
@@ -45,21 +43,22 @@ def help_text(arguments: Sequence[str]) -> str:
     lines += ["", f"What follows is for study={study}. Name another with --help to see its own."]
     lines += ["", "Methods"]
     lines += [_row(name, (getdoc(cls) or "").partition("\n")[0]) for name, cls in methods.items()]
-    lines += ["", "Settings of the sweep", *_rows(SweepSettings, of_sweep)]
-    lines += ["", "Settings of the problem", *_rows(problem, values)]
+    lines += ["", "Settings of the sweep", *_rows(SweepSettings, merged[QUALIFIER])]
+    lines += ["", "Settings of the problem", *_rows(problem, merged)]
     lines += [
         "",
         "Settings of the methods: KEY=VALUE for all that have it, METHOD.KEY=VALUE for one",
     ]
     owners: dict[str, list[str]] = {}
     for name, cls in methods.items():
-        for row in _rows(cls, dotted(merged.get(name, {}))):
+        for row in _rows(cls, merged.get(name, {})):
             owners.setdefault(row, []).append(name)
     lines += [f"{row} ({', '.join(names)})" for row, names in owners.items()]
     return "\n".join(lines)
 
 
-def _rows(cls: type[Settings], values: Layer) -> Iterator[str]:
+def _rows(cls: type[Settings], given: Layer) -> Iterator[str]:
+    values = dotted(given)
     for path, field in leaves(cls):
         default = default_of(field)
         value = values.get(path, "..." if default is MISSING else plain(default))

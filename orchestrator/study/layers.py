@@ -9,6 +9,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,8 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 import search_spaces
-from orchestrator.study.fields import dotted
+from orchestrator.study.fields import dotted, keys
+from orchestrator.study.schema import QUALIFIER, RESERVED, SweepSettings
 from orchestrator.study.yaml_files import TextLoader, read_yaml
 from orchestrator.wording import unknown
 from trainables import InputError, Json
@@ -53,6 +55,9 @@ def file_layers(study: str, beside: Path = Path(), extended_by: Sequence[Path] =
         layer = _with_code_beside(layer, file.parent)
     if isinstance(layer.get("space"), str):
         layers += space_layers(layer.pop("space"), [*layers, layer], file.parent)
+    if study in SHIPPED:  # It never means a setting of the user's.
+        ours = keys(SweepSettings).keys() - RESERVED
+        layer = {f"{QUALIFIER}.{key}" if key in ours else key: layer[key] for key in layer}
     return layers + _undotted(layer)
 
 
@@ -79,11 +84,6 @@ def space_layers(space: str, study: Sequence[Layer], beside: Path = Path()) -> l
 def shipped_description(study: str) -> str:
     """Only the study's own file is read, since merging all of them would take `--help` seconds."""
     return read_yaml(SHIPPED[study])["description"]
-
-
-def listed(value: object) -> list[str]:
-    items = value if isinstance(value, list) else str(value or "").split(",")
-    return [name for item in items if (name := str(item).strip())]
 
 
 def nested(path: str, value: Json) -> Layer:
@@ -134,15 +134,29 @@ def argument_layer(argument: str) -> Layer:
     with _reading(argument):
         is_yaml = text[0] in "[{" or text == "null" or QUOTED.fullmatch(text)
         config = OmegaConf.create()
-        OmegaConf.update(config, key, yaml.load(text, TextLoader) if is_yaml else text)
+        OmegaConf.update(config, _bare(key), yaml.load(text, TextLoader) if is_yaml else text)
         layer: Any = OmegaConf.to_container(config)
     return layer
 
 
+def _bare(path: str) -> str:
+    """The names that no user's code can take need no qualifier, and are looked up without it."""
+    return re.sub(rf"^{QUALIFIER}\.(?=({'|'.join(RESERVED)})\b)", "", path)
+
+
 def merge(layers: Sequence[Layer]) -> Layer:
+    """A later layer wins. References such as `${oc.env:DATA}` are then filled in."""
     with _reading("the study"):
-        merged: Any = OmegaConf.to_container(OmegaConf.merge(*layers), resolve=True)
+        config = OmegaConf.create(reduce(_overlaid, layers, Layer()))
+        merged: Any = OmegaConf.to_container(config, resolve=True)
     return merged
+
+
+def _overlaid(under: Json, over: Json) -> Json:
+    """OmegaConf's own merging is slow, and cannot lay a list of values over a range."""
+    if not (isinstance(under, dict) and isinstance(over, dict)):
+        return over
+    return under | {key: _overlaid(under.get(key), value) for key, value in over.items()}
 
 
 def _read(what: str, name: str, shipped: Mapping[str, Path], beside: Path) -> tuple[Path, Layer]:
@@ -154,7 +168,9 @@ def _read(what: str, name: str, shipped: Mapping[str, Path], beside: Path) -> tu
     layer = read_yaml(file, TextLoader) or {}
     if not isinstance(layer, dict):
         raise InputError(f"{file} must hold lines of `key: value`")
-    return file, layer
+    if isinstance(layer.get(QUALIFIER), dict):
+        layer |= {f"{QUALIFIER}.{key}": value for key, value in layer.pop(QUALIFIER).items()}
+    return file, {_bare(str(key)): value for key, value in layer.items()}
 
 
 @contextmanager

@@ -1,19 +1,13 @@
 """From the command line to a checked `Study`."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.places import absolute, copy_of, is_s3, shared
-from orchestrator.study.fields import SEE_HELP, build, dotted, keys, leaves, plain
-from orchestrator.study.layers import (
-    Layer,
-    argument_layer,
-    file_layers,
-    listed,
-    merge,
-    space_layers,
-)
+from orchestrator.study.fields import SEE_HELP, build, dotted, keys, leaves, listed, plain
+from orchestrator.study.layers import Layer, argument_layer, file_layers, merge, space_layers
 from orchestrator.study.orders import choose_orders
 from orchestrator.study.registry import (
     check_metrics,
@@ -23,8 +17,8 @@ from orchestrator.study.registry import (
     problem_of,
     short_name,
 )
-from orchestrator.study.schema import QUALIFIER, RESERVED, YIELDING, Study, SweepSettings
-from orchestrator.study.space import with_axes_joined
+from orchestrator.study.schema import QUALIFIER, RESERVED, Study, SweepSettings
+from orchestrator.study.space import by_path
 from orchestrator.wording import check_labels, check_names, unknown
 from trainables import (
     InputError,
@@ -54,15 +48,15 @@ def build_study(name: str, layers: Sequence[Layer], arguments: Sequence[str]) ->
     problem_class = problem_of(layers)
     method_classes = methods_of(problem_class, layers)
     _check_keys(layers, problem_class, method_classes)
-    values = merged_values(layers)
-    asked = listed(values.get("methods", next(iter(problem_class.methods), None)))
-    values |= {"methods": [*map(short_name, asked)], "define": definitions(layers)}
+    values = merged_values(layers, problem_class, method_classes)
+    of_sweep = values[QUALIFIER]
+    asked = listed(of_sweep.get("methods", next(iter(problem_class.methods), None)))
+    of_sweep |= {"methods": [*map(short_name, asked)], "define": definitions(layers)}
     if shared("store"):
-        values["store"] = {"path": shared("store"), **values.get("store", {})}
+        of_sweep["store"] = {"path": shared("store"), **of_sweep.get("store", {})}
         values["data_root"] = values.get("data_root") or shared("data")
 
-    of_sweep = {key: value for key, value in values.items() if key in RESERVED}
-    settings = build(SweepSettings, of_sweep | values.get(QUALIFIER, {}))
+    settings = build(SweepSettings, of_sweep)
     of_problem = {key: values[key] for key in keys(problem_class) if key in values}
     urls = {key: absolute(value) for key, value in of_problem.items() if is_s3(value)}
     problem = build(problem_class, of_problem | {key: copy_of(url) for key, url in urls.items()})
@@ -93,9 +87,13 @@ def build_study(name: str, layers: Sequence[Layer], arguments: Sequence[str]) ->
     chosen = choose_orders(settings, available)
     if settings.increment and (doubt := _doubt(settings, problem, chosen.orders)):
         raise InputError(doubt)
-    sweep = plain(settings)
-    sweep[QUALIFIER] = {key: sweep.pop(key) for key in YIELDING}
+
+    # With its `out`, a changed copy of study.yaml would be refused.
+    sweep = plain(replace(settings, out=None, dry_run=False))
     sweep["space"] = _with_numbers(sweep["space"])
+    taken = _users_names(problem_class, method_classes)
+    # A bare `depends` would be looked for beside study.yaml.
+    sweep[QUALIFIER] = {key: sweep.pop(key) for key in sorted({*taken, "depends"})}
     resolved = {**plain(problem), **sweep, **urls, **plain(methods)}
     return Study(
         name,
@@ -106,6 +104,7 @@ def build_study(name: str, layers: Sequence[Layer], arguments: Sequence[str]) ->
         resolved,
         layers,
         arguments,
+        taken,
         code=user_code.current(),
         data_copies={url: copy_of(url) for url in urls.values()},
     )
@@ -183,18 +182,47 @@ def read_layers(arguments: Sequence[str]) -> tuple[str, list[Layer]]:
     return source, layers + typed
 
 
-def merged_values(layers: Sequence[Layer]) -> Layer:
-    problem = problem_of(layers)
-    methods, joined = methods_of(problem, layers), with_axes_joined(layers)
-    if problem.DIRECTION is not None:
-        joined.insert(0, {QUALIFIER: {"direction": _declared_direction(problem)}})
-    return merge([part for layer in joined for part in _spell_out(layer, problem, methods)])
+def merged_values(
+    layers: Sequence[Layer], problem: type[Problem], methods: Mapping[str, type[Method]]
+) -> Layer:
+    """The sweep's settings are under `QUALIFIER`, and each method's under its name."""
+    ours = keys(SweepSettings).keys() - _users_names(problem, methods)
+    spelled_out = []
+    for layer in [{QUALIFIER: {"direction": problem.DIRECTION}}, *layers]:
+        # A bare setting goes to every method that has it, beneath what the layer says by name.
+        bare = layer.keys() - {*RESERVED, *keys(problem)}
+        for name, cls in methods.items():
+            if own := {key: layer[key] for key in keys(cls) if key in bare}:
+                spelled_out.append({name: own})
+        qualified = layer.get(QUALIFIER) or {}
+        if not isinstance(qualified, dict):
+            raise InputError(f"{QUALIFIER}. goes before a setting, as in {QUALIFIER}.timeout=2h")
+        of_sweep = {key: value for key, value in layer.items() if key in ours} | qualified
+        # A method's heading with nothing under it says nothing.
+        said = {key: item for key, item in layer.items() if item is not None or key not in methods}
+        spelled_out.append(said | {QUALIFIER: _spelled_out(of_sweep, problem.metric)})
+    return merge(spelled_out)
 
 
-def users_names(problem: type[Problem], methods: Mapping[str, type[Method]]) -> set[str]:
-    """The names in `YIELDING` that the problem or a method has for settings of its own."""
+def _users_names(problem: type[Problem], methods: Mapping[str, type[Method]]) -> set[str]:
     declared = {key for cls in (problem, *methods.values()) for key in keys(cls)}
-    return {*YIELDING} & {*declared, *methods}
+    return keys(SweepSettings).keys() & {*declared, *methods} - {*RESERVED}
+
+
+def _spelled_out(of_sweep: Layer, metric: str) -> Layer:
+    """Undo the shorthands, so that one layer's spelling merges with another's."""
+    whole = dict(of_sweep)
+    if isinstance(store := whole.get("store"), str):
+        whole["store"] = {"path": store}
+    if "direction" in whole:
+        asked = whole["direction"] or {}
+        by_metric = dotted(asked) if isinstance(asked, Mapping) else {metric: asked}
+        whole["direction"] = {name: read_direction(word) for name, word in by_metric.items()}
+    if isinstance(labels := whole.get("labels"), dict):  # A name may hold dots.
+        whole["labels"] = dotted(labels)
+    if isinstance(space := whole.get("space"), dict) and isinstance(space.get("settings"), dict):
+        whole["space"] = space | {"settings": dict(by_path(space["settings"]))}
+    return whole
 
 
 def _with_numbers(value: Json) -> Json:
@@ -208,65 +236,13 @@ def _with_numbers(value: Json) -> Json:
     return literal(value) if str(literal(value)) == value else value
 
 
-def _declared_direction(problem: type[Problem]) -> Json:
-    """A script may have a DIRECTION that is about something else."""
-    declared = problem.DIRECTION
-    if isinstance(declared, Mapping):
-        return dict(declared) if any(map(_looks_like_direction, declared.values())) else {}
-    return declared if _looks_like_direction(declared) else {}
-
-
-def _looks_like_direction(value: object) -> bool:
-    return isinstance(value, str) and value.lower().startswith(("min", "max", "lower", "higher"))
-
-
 def _check_keys(
     layers: Sequence[Layer], problem: type[Problem], methods: Mapping[str, type[Method]]
 ) -> None:
     classes: list[type[Settings]] = [SweepSettings, problem, *methods.values()]
     paths = [path for cls in classes for path, _ in leaves(cls)]
     paths += [path for name, cls in methods.items() for path, _ in leaves(cls, f"{name}.")]
-    paths += [f"{QUALIFIER}.{key}" for key in YIELDING]
-    known = {path.partition(".")[0] for path in paths} | set(methods)
+    known = {QUALIFIER, *methods, *(path.partition(".")[0] for path in paths)}
     for key, value in (item for layer in layers for item in layer.items()):
         if key not in known:
             raise unknown("setting", next(iter(dotted({key: value}))), ["study", *paths], SEE_HELP)
-
-
-def _spell_out(
-    layer: Layer, problem: type[Problem], methods: Mapping[str, type[Method]]
-) -> list[Layer]:
-    """Undo the shorthands: `store=PATH`, and a setting without its method's name or its qualifier.
-
-    The bare setting goes to every method that has it, beneath what the same layer says by name.
-    """
-    if isinstance(layer.get("store"), str):
-        layer = {**layer, "store": {"path": layer["store"]}}
-    layer = _qualified(layer, problem, {*YIELDING} - users_names(problem, methods))
-    taken = {*RESERVED, *keys(problem)}
-    bare = {}
-    for name, cls in methods.items():
-        if values := {key: layer[key] for key in keys(cls) if key in layer and key not in taken}:
-            bare[name] = values
-    # A method's heading with nothing under it says nothing.
-    return [
-        bare,
-        {key: value for key, value in layer.items() if value is not None or key not in methods},
-    ]
-
-
-def _qualified(layer: Layer, problem: type[Problem], ours: Collection[str]) -> Layer:
-    """The layer with the sweep's yielding settings under their qualifier."""
-    qualified = layer.get(QUALIFIER) or {}
-    if not isinstance(qualified, dict) or not qualified.keys() <= {*YIELDING}:
-        raise InputError(f"{QUALIFIER}. goes before one of: {', '.join(YIELDING)}")
-    qualified = {key: layer[key] for key in ours if key in layer} | qualified
-    if "direction" in qualified:
-        asked = qualified["direction"] or {}
-        by_metric = dotted(asked) if isinstance(asked, dict) else {problem.metric: asked}
-        qualified["direction"] = {
-            metric: read_direction(word) for metric, word in by_metric.items()
-        }
-    if isinstance(qualified.get("labels"), dict):  # A name may hold dots.
-        qualified["labels"] = dotted(qualified["labels"])
-    return {key: value for key, value in layer.items() if key not in ours} | {QUALIFIER: qualified}

@@ -9,8 +9,8 @@ from pkgutil import resolve_name
 from typing import Any, get_type_hints
 
 from orchestrator.study.commands import problem_of_commands
-from orchestrator.study.fields import keys
-from orchestrator.study.layers import COMMAND, Layer, listed
+from orchestrator.study.fields import keys, listed
+from orchestrator.study.layers import COMMAND, Layer
 from orchestrator.study.schema import QUALIFIER, RESERVED
 from orchestrator.wording import unknown
 from trainables import (

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,6 @@ from typing import Any, Literal
 
 from orchestrator.study.allowed import AllowedOrders, Order
 from orchestrator.study.balanced import BalancedDesign
-from orchestrator.study.fields import keys
 from orchestrator.study.phrases import DESIGNS, SAMPLERS, Budget, Orders, read_seconds
 from orchestrator.study.space import Space
 from trainables import (
@@ -209,14 +208,9 @@ class SweepSettings(Settings):
 
 
 QUALIFIER = "orchestrator"
-YIELDING = (
-    *("compare_with", "direction", "depends", "ignore_changes", "labels", "timeout"),
-    *("classes", "increment", "initial", "examples", "trust_seeds"),
-)
-"""Settings whose names a user's code may have for its own. The sweep's is then written with the
-qualifier, as `orchestrator.timeout`. Every setting that is added to `SweepSettings` belongs here,
-or it would take its name from a script that works today."""
-RESERVED = frozenset(keys(SweepSettings)) - frozenset(YIELDING)
+"""A name that a user's code declares is theirs, and `orchestrator.NAME=` is always the sweep's."""
+RESERVED = ("problem", "methods", "define", "space", "tasks")
+"""These say what to load, so they are read before any code can declare a name."""
 
 
 @dataclass(frozen=True)
@@ -239,6 +233,8 @@ class Study:
     layers: Sequence[dict[str, Json]]
     """What it was merged from, so that a search can lay a trial's values on top."""
     arguments: Sequence[str]
+    users_names: Set[str]
+    """The names of the sweep's settings that the user's code has taken. See `QUALIFIER`."""
     code: user_code.Code
     data_copies: Mapping[str, Path]
     """For each S3 URL among the problem's settings, the local folder that the problem was given."""

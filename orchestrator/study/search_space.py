@@ -8,12 +8,12 @@ from dataclasses import replace
 from itertools import product
 
 from orchestrator.study import Study
-from orchestrator.study.fields import dotted, keys, plain
-from orchestrator.study.layers import Layer, listed, nested
+from orchestrator.study.fields import dotted, keys, listed, plain
+from orchestrator.study.layers import Layer, nested
 from orchestrator.study.loading import TASK_NAME, build_study
 from orchestrator.study.orders import MAX_STAGES
 from orchestrator.study.registry import short_name
-from orchestrator.study.schema import QUALIFIER, RESERVED
+from orchestrator.study.schema import QUALIFIER
 from orchestrator.study.space import MAX_TRIALS, Range
 from orchestrator.wording import check_names
 from trainables import InputError, Json
@@ -90,7 +90,8 @@ class SearchSpace:
     def command_for(self, values: Values) -> str:
         """The command that runs the study without the space, with a trial's values."""
         arguments = self.study.arguments
-        kept = [text for text in arguments if re.split("[=.]", text)[0] not in ("space", "out")]
+        left_out = {"space", "out"} - self.study.users_names
+        kept = [text for text in arguments if re.split("[=.]", text)[0] not in left_out]
         if not any(text.startswith("space=") for text in arguments):
             kept.append("space=null")  # It may stand in the study's file.
         # Only the space's own `study:` may have named the judged method.
@@ -121,8 +122,6 @@ class SearchSpace:
 
     def _judged_method(self) -> str:
         firsts, methods = {path.partition(".")[0] for path in self.axes}, self.study.methods
-        if engines := firsts & {*RESERVED, QUALIFIER}:
-            raise InputError(f"a space varies the problem or a method, not {min(engines)}")
         if self.settings.method:
             check_names("method to judge", [self.settings.method], methods)
             return self.settings.method

@@ -1,10 +1,10 @@
 """A hyper-parameter space: which settings to vary, and how to judge a trial."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from orchestrator.study.fields import build
+from orchestrator.study.fields import build, keys, listed
 from trainables import AS_TEXT, InputError, Json, Settings, setting
 
 MAX_TRIALS = 1000
@@ -82,33 +82,11 @@ class Space(Settings):
         return axes
 
 
-def with_axes_joined(layers: Sequence[dict[str, Json]]) -> list[dict[str, Json]]:
-    """Gather `space.settings` by dotted path into a last layer.
-
-    OmegaConf cannot lay a list over a range, and takes `train.lr` for another key than `train: lr`.
-    """
-    axes: dict[str, Json] = {}
-    others = []
-    for layer in layers:
-        space = layer.get("space", {})
-        if space is None:
-            axes = {}
-        elif isinstance(space, dict) and isinstance(space.get("settings"), dict):
-            for path, axis in _by_path(space["settings"], ""):
-                both_ranges = isinstance(axis, dict) and isinstance(axes.get(path), dict)
-                axes[path] = axes[path] | axis if both_ranges else axis
-            layer = {
-                **layer,
-                "space": {key: value for key, value in space.items() if key != "settings"},
-            }
-        others.append(layer)
-    return [*others, {"space": {"settings": axes}}] if axes else others
-
-
-def _by_path(values: dict[str, Json], prefix: str) -> Iterator[tuple[str, Json]]:
-    for key, value in values.items():
-        if isinstance(value, dict) and not value.keys() & {"low", "high", "log"}:
-            yield from _by_path(value, f"{prefix}{key}.")
+def by_path(settings: dict[str, Json], prefix: str = "") -> Iterator[tuple[str, Json]]:
+    """`space.settings` by dotted path, so that `train.lr` and `train: {lr: ...}` are one key."""
+    for key, value in settings.items():
+        if isinstance(value, dict) and not value.keys() & keys(Range):
+            yield from by_path(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
 
@@ -116,6 +94,4 @@ def _by_path(values: dict[str, Json], prefix: str) -> Iterator[tuple[str, Json]]
 def _axis(path: str, value: Json) -> list[Json] | Range:
     if isinstance(value, dict):
         return build(Range, value, f"space.settings.{path}.")
-    if isinstance(value, str):
-        return [item.strip() for item in value.split(",")]
-    return value if isinstance(value, list) else [value]
+    return value if isinstance(value, list) else listed(value)

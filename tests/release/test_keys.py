@@ -38,7 +38,7 @@ SWEEPS = {
     ),
     "unshared": f"{ONE_RUN} share=false",
     "a user's method": f"{ONE_RUN} methods=classes.py:Anchor strength=1",
-    "a user's problem": "problem=classes.py:Counting orders=c>a>b step=2 offset=1",
+    "a user's problem": "problem=classes.py:Counting orders=c>a>b step=2 offset=1 direction=max",
     "a user's model": f"{ONE_RUN} model.name=classes.py:OneLayer model.options.kernel=5",
     "a user's metric": f"{ONE_RUN} metrics=classes.py:tensors",
     "a script": SCRIPT,

@@ -5,34 +5,19 @@ annotation or default. Where the function declares neither, the text is read as 
 """
 
 import inspect
-import re
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
-from types import NoneType, SimpleNamespace, UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from types import SimpleNamespace
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
+from trainables.reading import from_text, literal, validated, without_none
 from trainables.settings import InputError, Json
 
-KEYWORDS = {"true": True, "false": False, "none": None, "null": None}
-SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
-# No leading zeros and no underscores: 007 and 2024_01 are names.
-NUMBER = re.compile(r"[-+]?(((0|[1-9]\d*)(\.\d*)?|\.\d+)(e[-+]?\d+)?|\.?inf(inity)?|\.?nan)", re.I)
-TYPE_DESCRIPTIONS = {bool: "true or false", int: "a whole number", float: "a number"}
-
-
-def literal(value: Json) -> Json:
-    """Read text that has no declared type, inside lists and dicts too."""
-    if isinstance(value, list):
-        return [literal(item) for item in value]
-    if isinstance(value, dict):
-        return {literal(key): literal(item) for key, item in value.items()}
-    if not isinstance(value, str):
-        return value
-    if NUMBER.fullmatch(value):
-        return _number(value)
-    return KEYWORDS.get(value.lower(), value)
+SWITCHES = ("yes", "on", "no", "off")
+NUMBERS = {bool: int | float | bool, int: int, float: int | float | Literal[True, False]}
+"""A number keeps the type that it is spelled as, since 0, 0.0 and false are different keys."""
 
 
 @dataclass(frozen=True)
@@ -45,23 +30,32 @@ class Parameter:
 
     def read(self, value: Json) -> Json:
         """The value as the function is to get it. Reading that again changes nothing."""
-        if value is None:
+        if value is None or (self.default is None and literal(value) is None):
             return None
         declared = without_none(self.annotation)
         if isinstance(self.default, list | tuple) or _is_sequence(declared):
             return self._read_items(value, declared)
         if type(value) is type(self.default) and value == self.default:
             return value  # Whatever the annotation says, this is what the function does alone.
-        if self.default is None and str(value).lower() in ("none", "null"):
+        kind = self._type(declared)
+        if kind in (str, Path):
+            return kind(str(value))
+        if literal(value) is None and get_origin(kind) is not Literal:
             return None
+        return validated(kind, from_text(kind, value), self.name)
+
+    def _type(self, declared: Any) -> Any:
+        """Only an annotation, not a default, asks for a whole number."""
         if get_origin(declared) is Literal:
-            return self._read_choice(value, get_args(declared))
-        for text_type in (type(self.default), declared):
-            if isinstance(text_type, type) and issubclass(text_type, str | Path):
-                return text_type(str(value))
-        if declared not in (bool, int, float) and not isinstance(self.default, int | float):
-            return literal(value)
-        return self._read_number(value, declared)
+            return declared
+        for kind in (type(self.default), declared):
+            if isinstance(kind, type) and issubclass(kind, str | Path):
+                return kind if issubclass(kind, Enum) else str if issubclass(kind, str) else Path
+        if isinstance(self.default, float):
+            return float
+        if declared not in (bool, int, float) and isinstance(self.default, int):
+            declared = bool if isinstance(self.default, bool) else float
+        return NUMBERS[declared] if declared in (bool, int, float) else Any
 
     def is_untyped_switch(self, value: Json) -> bool:
         """Whether the value is a word such as `off`, which could be meant as text or as false."""
@@ -71,8 +65,6 @@ class Parameter:
     def _read_items(self, value: Json, declared: Any) -> Json:
         """A list or a tuple, whose items are read as the default's or the annotation's are."""
         if isinstance(value, str):
-            if self.default is None and literal(value) is None:
-                return None
             value = [item.strip() for item in value.split(",")]
         elif not isinstance(value, list | tuple):
             value = [value]
@@ -87,35 +79,6 @@ class Parameter:
             items.append(Parameter(self.name, default, annotation).read(item))
         is_tuple = type(self.default) is tuple or get_origin(declared) is tuple
         return tuple(items) if is_tuple else items
-
-    def _read_choice(self, value: Json, choices: Sequence[Json]) -> Json:
-        for choice in choices:
-            if choice == (value if isinstance(choice, str) else literal(value)):
-                return choice
-        listed = ", ".join(map(str, choices))
-        raise InputError(f"{self.name} cannot be {value!r}. Choose from: {listed}.")
-
-    def _read_number(self, value: Json, declared: Any) -> Json:
-        """A number or a truth value. Only an annotation, not a default, asks for a whole number."""
-        expected = bool if isinstance(self.default, bool) else float
-        if declared in TYPE_DESCRIPTIONS:
-            expected = declared
-        number = literal(value)
-        if isinstance(number, str):
-            with suppress(ValueError):  # Where a number is expected, 007 and 1_000 are numbers too.
-                number = _number(number)
-        if isinstance(number, str) and expected is bool:
-            number = SWITCHES.get(number.lower(), number)
-        if number is None:
-            return None
-        if expected is int and isinstance(number, float) and number.is_integer():
-            number = int(number)
-        if not isinstance(number, int if expected is int else int | float):
-            raise InputError(
-                f"{self.name} cannot be {value!r}. It takes {TYPE_DESCRIPTIONS[expected]}."
-            )
-        # Under a default of 1, a 2 stays an integer: 2 and 2.0 are different keys in the store.
-        return float(number) if isinstance(self.default, float) else number
 
 
 def parameters_of(function: Callable[..., Any]) -> dict[str, Parameter]:
@@ -158,20 +121,6 @@ def _annotation(function: Callable[..., Any], parameter: inspect.Parameter) -> A
         return get_type_hints(alone, vars(inspect.getmodule(function)))["it"]
     except (NameError, AttributeError, SyntaxError, TypeError):
         return None
-
-
-def _number(text: str) -> int | float:
-    try:
-        return int(text)
-    except ValueError:
-        return float(text.lower().replace(".inf", "inf").replace(".nan", "nan"))
-
-
-def without_none(annotation: Any) -> Any:
-    """`X` for `X | None`, and any other annotation as it is."""
-    others = [option for option in get_args(annotation) if option is not NoneType]
-    is_optional = get_origin(annotation) in (Union, UnionType) and len(others) == 1
-    return others[0] if is_optional else annotation
 
 
 def _is_sequence(annotation: Any) -> bool:

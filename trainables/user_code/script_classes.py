@@ -161,4 +161,6 @@ def _reduce(made: Script | ScriptMethod) -> tuple[Any, ...]:
 def _unpickle(path: str, is_method: bool, values: Mapping[str, Any]) -> Any:
     problem = script_problem(path)
     cls: Any = next(iter(problem.methods.values())) if is_method else problem
-    return cls(**values)
+    made = object.__new__(cls)  # As pickle does: the values have been read already.
+    vars(made).update(values)
+    return made

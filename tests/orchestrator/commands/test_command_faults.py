@@ -22,7 +22,7 @@ HANGS = "setsid sleep 600 & echo $! $$ > ../.pids; mv ../.pids ../pids; sleep 60
         ([f"command.train={TRAIN} > log"], "runs without a shell"),
         (["command.train=sh train.sh {task} {out}"], "needs {checkpoint}"),
         (["command.splits=val,test"], "command.score needs {split}"),
-        ([f"command.train={TRAIN} {{budget}}"], "rename the placeholder {budget}"),
+        ([f"command.train={TRAIN} {{space}}"], "rename the placeholder {space}"),
         ([f"command.train={TRAIN} {{data_root}}", "data_root=."], "would go unseen"),
         (["methods=one,two"], "would run the same command"),
         (["comand.metric=x"], "command.metric"),

@@ -67,7 +67,7 @@ def test_a_setting_that_only_some_points_read_makes_another_search(sweep):
         ("space.settings.w_ewc=1,-2", "cannot be '-2'"),
         ("space.settings.w_ewc=1,2 methods=sequential", "no single setting"),
         ("space.settings.w_ewc=1,2 methods=ewc,pa_ewc", "pass space.method="),
-        ("space.settings.seeds=1,2", "not seeds"),
+        ("space.settings.seeds=1,2 methods=ewc", "seeds is no single setting"),
         ("space.settings.w_ewc.low=1 space.settings.w_ewc.high=2", "only space.mode=tpe"),
         ("space=pa_ewc_tpe space.settings.w_ewc.low=0", "0 < low"),
         ("space=pa_ewc_tpe space.score=forgetting tasks=generated_xray", "at least two tasks"),

@@ -35,7 +35,11 @@ def both_ways(write, key, text, *arguments):
         ("x: Path = None", "007", Path("007")),
         ("x=True", "off", False),
         ("x: bool = None", "Yes", True),
+        ("x=True", "0", 0),
+        ("x=0", "true", True),
         ("x=1", "010", 10),
+        ("x=1.0", ".inf", float("inf")),
+        ("x=1.0", "none", None),
         ("x: int = 1", "1e3", 1000),
         ("x: float = 1", "2", 2),
         ("x: list[str] = None", "1,010", ["1", "010"]),
@@ -54,7 +58,7 @@ def test_a_scripts_parameter(write, future, parameter, text, meant):
 )
 def test_a_value_of_another_type_is_refused(write, parameter, text):
     write("s.py", SCRIPT.format(parameter, 1), head=HEAD)
-    with pytest.raises(InputError, match=f"x cannot be '{text}'"):
+    with pytest.raises(InputError, match=f"x cannot be '?{text}"):
         load_study([*INLINE, f"x={text}"])
 
 
@@ -101,6 +105,8 @@ def test_a_users_class(write, annotation, text, meant):
         ("depends", "mine"),
         ("ignore_changes", "x"),
         ("compare_with", "s"),
+        ("keep", "final"),
+        ("store", "elsewhere"),
     ],
 )
 def test_a_name_that_the_users_code_declares_stays_theirs(sweep, write, name, ours):
@@ -114,9 +120,23 @@ def test_a_name_that_the_users_code_declares_stays_theirs(sweep, write, name, ou
         True,
     )
 
-    write("s.py", SCRIPT.format("", 1) + "\nDIRECTION = 'north'")
+    write("s.py", SCRIPT.format("", 1))
     assert ours in str(getattr(load_study([*INLINE, f"{name}={ours}"]).settings, name))
     assert name in load_study([*INLINE, f"define.{name}=s", f"methods={name}"]).methods
+
+
+def test_the_qualifier_reaches_even_the_names_that_load_the_code(write):
+    write("s.py", SCRIPT.format("methods=1", 1))
+    write("study.yaml", "orchestrator: {problem: s.py, tasks: [a]}\ns: {methods: 2}", head="")
+    study = load_study(["study=mine/study.yaml", "orchestrator.methods=s,individual"])
+    assert ([*study.methods], study.methods["s"].methods) == (["s", "individual"], 2)
+
+
+def test_a_shipped_study_sets_nothing_of_a_users_method(write):
+    method = "@dataclass(frozen=True, kw_only=True)\nclass M(Sequential):\n seeds: int = 5"
+    write("m.py", f"from trainables import Sequential\n{method}")
+    study = load_study(["study=demo", "methods=mine/m.py:M"])
+    assert (study.methods["m"].seeds, study.settings.seeds) == (5, load_study([]).settings.seeds)
 
 
 @pytest.mark.parametrize("name", ["step", "value", "final", "state"])

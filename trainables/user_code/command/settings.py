@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from trainables.interface import Split
+from trainables.reading import literal
 from trainables.settings import InputError, Json, Kind, Settings, setting
 from trainables.user_code.command.template import (
     BUILT_IN,
@@ -13,7 +14,6 @@ from trainables.user_code.command.template import (
     check_train,
     read_template,
 )
-from trainables.user_code.parameters import literal
 
 
 @dataclass(frozen=True, kw_only=True)
