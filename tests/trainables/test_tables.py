@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from trainables.data.tables import read_table
+from trainables.data.records import read_table
 from trainables.settings import InputError
 
 CLEAN = [{"image": "a, 1.png", "patient_id": "007"}, {"image": "NA", "patient_id": ""}]
@@ -9,7 +9,7 @@ CLEAN = [{"image": "a, 1.png", "patient_id": "007"}, {"image": "NA", "patient_id
 
 def read(tmp_path, text, encoding="utf-8"):
     (tmp_path / "t.csv").write_bytes(text.encode(encoding))
-    return read_table(tmp_path / "t.csv", ["image", "patient_id"], ["split"])
+    return read_table(tmp_path / "t.csv", ["image", "patient_id"])
 
 
 @pytest.mark.parametrize(
@@ -24,10 +24,10 @@ def read(tmp_path, text, encoding="utf-8"):
     ],
 )
 def test_every_way_of_saving_gives_the_same_rows(tmp_path, text):
-    assert read(tmp_path, text) == CLEAN
+    assert [row.derive(CLEAN[0]) for row in read(tmp_path, text)] == CLEAN
 
 
-def test_a_row_has_its_line_and_the_optional_columns_of_its_file(tmp_path):
+def test_a_row_has_its_line_and_the_other_columns_of_its_file(tmp_path):
     (row,) = read(tmp_path, "title\nimage,patient_id,Split\n\na,b,val\n")
     assert row["split"] == "val"
     assert row.place.endswith("t.csv, line 4")

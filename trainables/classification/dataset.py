@@ -1,15 +1,15 @@
-"""Check a data set's items, give each class a usable name, and make splits that share nothing."""
+"""Check a data set's items, give each class a usable name, and split them class by class."""
 
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from trainables.classification.listing import Data, Item, Unread, as_label, is_picture
-from trainables.data.names import first_few
-from trainables.data.splitting import SPLITS, hold_out
+from trainables.data.names import first_few, first_of
+from trainables.data.splitting import SPLITS, Dataset, Entry, Fractions, make_splits
 from trainables.groups import in_natural_order
 from trainables.hashing import digest
 from trainables.interface import Split
@@ -22,54 +22,47 @@ MINUS_ONE = (
     "data.unlabelled=-1. If -1 is a class, pass data.unlabelled=[]."
 )
 
-Splits = dict[Split, list[Item]]
 
+@dataclass(frozen=True)
+class Classes(Dataset[Item]):
+    """Its splits are sorted by content, so that the order of a file's rows changes nothing."""
 
-class Dataset(NamedTuple):
     classes: list[str]
     tasks: dict[str, list[str]]
     """The classes of each task, if the items name their tasks."""
-    splits: Splits
-    """Sorted by content, so that the order of a file's rows changes nothing."""
-    description: list[str]
-    warnings: list[str]
+    passed_over: list[str]
+
+    def describe(self) -> list[str]:
+        classes = f"{len(self.classes):,} classes: {first_of(self.classes, MAX_LISTED)}"
+        return [classes, self.description, *self.passed_over]
 
 
 def make_dataset(
-    found: Sequence[Item | Unread], data: Data, fractions: Mapping[Split, float], seed: int
-) -> Dataset:
+    found: Sequence[Item | Unread], data: Data, fractions: Fractions, seed: int
+) -> Classes:
     """`fractions` are each class's shares for the held-out splits that the items lack."""
     listed = [item for item in found if isinstance(item, Item)]
     unread = [part for part in found if isinstance(part, Unread)]
     no_labels = {*map(as_label, data.unlabelled or ())}
     items = _named([item for item in listed if item.label not in no_labels], data)
-    given = {split: [i for i in items if (i.split or "train") == split] for split in SPLITS}
-    splits = given if data.published else _without_copies(given)
-    if not data.published:
-        _check_groups(splits)
-    if not splits["test"]:
+    items.sort(key=lambda item: (*_class(item), item.digest, item.group))
+    if all(item.split != "test" for item in items):
         _check_no_test(unread, data)
-    to_cut = {split: share for split, share in fractions.items() if not splits[split]}
-    for split, fraction in to_cut.items():
-        splits = splits | _cut(splits["train"], split, fraction, seed)
-    if not data.published:  # A copy under another label or patient was cut apart from its twin.
-        splits = _without_copies(splits)
-    splits = {split: sorted(splits[split], key=_place) for split in SPLITS}
-    _check_classes(items, splits, data)
+    by = "patient or group" if any(item.group for item in items) else "item"
+    entries = list(_entries(items))
+    made = make_splits(items, entries, fractions, seed, drawn_by=by, published=data.published)
+    _check_classes(items, made, data)
 
     classes, tasks = in_natural_order({item.label for item in items}), defaultdict(list)
     for task, label in sorted({(item.task, item.label) for item in items if item.task}):
         tasks[task].append(label)
-    description = [f"{len(classes):,} classes: {_first(classes)}"]
-    description += [_describe(split, splits[split], split in to_cut) for split in SPLITS]
-    if copies := len(items) - sum(map(len, splits.values())):
-        description.append(f"left out: {copies:,} copies of held-out items")
+    passed_over = []
     if unlabelled := len(listed) - len(items):
-        description.append(f"left out: {unlabelled:,} items without a label")
+        passed_over.append(f"left out: {unlabelled:,} items without a label")
     if unread:
         names = [f"{name} ({files:,} files)" if files > 1 else name for name, _, files in unread]
-        description.append(f"not read: {_first(names)}")
-    return Dataset(classes, dict(tasks), splits, description, list(_warnings(splits)))
+        passed_over.append(f"not read: {first_of(names, MAX_LISTED)}")
+    return Classes(made.splits, made.origins, made.warnings, classes, dict(tasks), passed_over)
 
 
 def fingerprint(items: Sequence[Item], split: Split) -> str:
@@ -125,54 +118,19 @@ def _usable_names(written: Collection[str], what: str) -> dict[str, str]:
     return names
 
 
-def _without_copies(splits: Splits) -> Splits:
-    """An item stays in the last split that has it, so the test set is never changed."""
-    kept, later = Splits(), set[str]()
-    for split in reversed(SPLITS):
-        kept[split] = [item for item in splits[split] if item.digest not in later]
-        later |= {item.digest for item in kept[split]}
-    return kept
-
-
-def _cut(train: Sequence[Item], split: Split, fraction: float, seed: int) -> Splits:
-    """Hold out a share of each class. A group stays whole, and is drawn with its rarest class.
-
-    Copies of an item stay together too, since they are drawn by content.
-    """
-    sizes = Counter(map(_class, train))
-    units: dict[object, list[Item]] = defaultdict(list)
-    for item in train:
-        units[item.group or _place(item)].append(item)
-    by_class: dict[tuple[str, str], dict[str, list[Item]]] = defaultdict(dict)
-    for unit in units.values():
-        rarest = min(map(_class, unit), key=lambda name: (sizes[name], name))
-        by_class[rarest][unit[0].group or unit[0].digest] = unit
-    parts: Splits = {"train": [], split: []}
-    for of_class in by_class.values():
-        held = hold_out(of_class, split, fraction, seed)
-        for name, unit in of_class.items():
-            parts[split if name in held else "train"] += unit
-    return parts
+def _entries(items: Sequence[Item]) -> Iterator[Entry]:
+    """Each class gives its share. A group is drawn whole, with the rarest of its classes."""
+    sizes = Counter(map(_class, items))
+    commonest_first = sorted(items, key=lambda item: -sizes[_class(item)])
+    rarest = {item.group: _class(item) for item in commonest_first if item.group}
+    for item in items:
+        name = item.content.name if isinstance(item.content, Path) else ""
+        unit, stratum = item.group or item.digest, rarest.get(item.group, _class(item))
+        yield Entry(name, item.split, item.digest, unit, item.group, stratum, item.origin)
 
 
 def _class(item: Item) -> tuple[str, str]:
     return item.task or "", item.label
-
-
-def _place(item: Item) -> tuple[str, ...]:
-    return *_class(item), item.digest, item.group or ""
-
-
-def _check_groups(splits: Splits) -> None:
-    first: dict[str, Split] = {}
-    for split in SPLITS:
-        for group in sorted({item.group for item in splits[split] if item.group}):
-            if first.setdefault(group, split) != split:
-                raise InputError(
-                    f"The patient or group '{group}' is in both {first[group]} and {split}, which "
-                    "would flatter the scores. Keep each in one split. If these are published "
-                    "splits that must stay as they are, pass data.published=true."
-                )
 
 
 def _check_no_test(unread: Collection[Unread], data: Data) -> None:
@@ -185,10 +143,10 @@ def _check_no_test(unread: Collection[Unread], data: Data) -> None:
         )
 
 
-def _check_classes(items: Sequence[Item], splits: Splits, data: Data) -> None:
+def _check_classes(items: Sequence[Item], made: Dataset[Item], data: Data) -> None:
     sizes = Counter(map(_class, items))
     for split in SPLITS:
-        lacking = sorted(sizes.keys() - map(_class, splits[split]))
+        lacking = sorted(sizes.keys() - map(_class, made.splits[split]))
         if data.unlabelled is None and any(label == "-1" for _, label in sizes) and lacking:
             raise InputError(MINUS_ONE)
         for task, label in lacking:
@@ -197,28 +155,4 @@ def _check_classes(items: Sequence[Item], splits: Splits, data: Data) -> None:
                 f"The class '{label}'{where} has no item for {split}, of {sizes[task, label]} in "
                 "all. Copies of an item count once, and a patient or group stays in one split. "
                 f"Check its spelling, add items, or leave it out with data.unlabelled={label}."
-            )
-
-
-def _describe(split: Split, items: Sequence[Item], is_cut: bool) -> str:
-    origins = first_few({item.origin for item in items})
-    text = f"{split}: {len(items):,} items"
-    if groups := {item.group for item in items} - {None}:
-        text += f" of {len(groups):,} patients or groups"
-    return f"{text}, cut from the training items" if is_cut else f"{text} from {origins}"
-
-
-def _first(names: Sequence[str]) -> str:
-    more = len(names) - MAX_LISTED
-    return ", ".join(names[:MAX_LISTED]) + (f" and {more:,} more" if more > 0 else "")
-
-
-def _warnings(splits: Splits) -> Iterator[str]:
-    """What published splits share, of which a reader of the scores should know."""
-    trained_on = {name for item in splits["train"] for name in (item.digest, item.group) if name}
-    for split in SPLITS[1:]:
-        if shared := sum(bool({i.digest, i.group} & trained_on) for i in splits[split]):
-            yield (
-                f"In the published splits, {shared:,} of the {len(splits[split]):,} items of "
-                f"{split} are also in train, or their patients are."
             )

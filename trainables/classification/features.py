@@ -55,7 +55,7 @@ def write_split(
     rows: dict[str, dict[str, list[int]]] = {}
     for row, item in enumerate(items):
         rows.setdefault(item.task or "", {}).setdefault(item.label, []).append(row)
-    index = {"classes": classes, "rows": rows, "groups": [item.group or "" for item in items]}
+    index = {"classes": classes, "rows": rows, "groups": [item.group for item in items]}
     (folder / "index.json").write_text(json.dumps(index))
 
 

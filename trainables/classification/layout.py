@@ -4,32 +4,23 @@ Files that are named for a split, such as `train.csv`, list that split's items. 
 such file is read from its folders.
 """
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache, partial
 from itertools import zip_longest
 from pathlib import Path
 
-from trainables.classification.listing import (
-    PICTURES,
-    Data,
-    Item,
-    Unread,
-    is_picture,
-    make_item,
-    words,
-)
+from trainables.classification.listing import Data, Item, Unread, is_picture, make_item
 from trainables.classification.reading import LISTINGS, is_picture_list, read_file
-from trainables.data.files import locate, read_text, walk
+from trainables.data.files import PICTURES, SHARD, locate, read_text, require_all_shards, walk
 from trainables.data.names import first_few
+from trainables.data.splitting import folder_split, words
 from trainables.hashing import file_digest, is_clutter
 from trainables.interface import Split
 from trainables.settings import InputError
 
 TABLES = {*LISTINGS, ".xlsx", ".npy", ".mat", ".h5", ".arrow"} - {".txt", ".json"}
 """Files that hold items or labels. A .txt or a .json is as often a note."""
-_SHARD = re.compile(r"-\d+-of-\d+.*")
 
 Parts = tuple[str, ...]
 
@@ -50,6 +41,7 @@ def read_items(path: Path, data: Data) -> list[Item | Unread]:
     else:
         listings = {file: data.split_in(file.stem) if len(wanted) > 1 else None for file in wanted}
 
+    require_all_shards(root / file for file in listings)
     found = list(_listed_items(root, listings, data))
     listed = {item.content for item in found if isinstance(item, Item) and is_picture(item.content)}
     rest = [file for file in wanted if file not in listings and root / file not in listed]
@@ -69,7 +61,7 @@ def _with_other_splits(path: Path, data: Data) -> list[Path]:
     """A file, and those beside it whose names differ only in the split: test.txt for train.txt."""
 
     def pattern(file: Path) -> list[str]:
-        name = _SHARD.sub("", file.stem) + file.suffix
+        name = SHARD.sub("", file.stem) + file.suffix
         return ["" if data.split_called(word) else word.lower() for word in words(name)]
 
     alike = [
@@ -85,7 +77,7 @@ def _listings(root: Path, files: Sequence[Path], data: Data) -> dict[Path, Split
     has_pictures = any(file.suffix.lower() in PICTURES for file in files)
     names: dict[Split, dict[Path, str]] = defaultdict(dict)
     for file in (file for file in files if file.suffix.lower() in LISTINGS):
-        name = _SHARD.sub("", file.stem)
+        name = SHARD.sub("", file.stem)
         if file.suffix.lower() != ".txt":
             name = name if data.split_in(name) else file.parent.name
         elif not data.split_in(name):
@@ -125,7 +117,8 @@ def _listed_items(
         end = Path(written.replace("\\", "/")).parts
         fits = [file for file in by_name()[path.name] if file.parts[-len(end) :] == end]
         fits = [file for file in fits if file.is_relative_to(listing.parent)] or fits
-        fits = [file for file in fits if _split_of(file, data) in (None, listings[listing])] or fits
+        splits = (None, listings[listing])
+        fits = [file for file in fits if folder_split(file, data.split_words) in splits] or fits
         if len(fits) > 1:
             raise InputError(f"In {root / listing}, '{written}' could be {first_few(fits)}.")
         return root / fits[0] if fits else path
@@ -142,19 +135,13 @@ def _listed_items(
             raise InputError(f"{error}\nTo do without it, pass data.ignore={file}.") from None
 
 
-def _split_of(file: Path, data: Data) -> Split | None:
-    return next(filter(None, map(data.split_in, file.parts[:-1])), None)
-
-
 def _loose(files: Sequence[Path], listed: Collection[Split | None], data: Data) -> list[Path]:
     """The files that may be items in class folders: those of a split that no file lists."""
     below = [file for file in files if len(file.parts) > 1]
     # A .txt beside pictures is a note or a caption.
     loose = [file for file in below if file.suffix.lower() in PICTURES]
     loose = loose or [file for file in below if file.suffix.lower() == ".txt" and not listed]
-    return [
-        file for file in loose if not listed or (_split_of(file, data) or "train") not in listed
-    ]
+    return [f for f in loose if (folder_split(f, data.split_words) or "train") not in listed]
 
 
 def _folder_items(root: Path, files: Sequence[Path], data: Data) -> Iterator[tuple[Path, Item]]:
@@ -181,7 +168,7 @@ def _folder_items(root: Path, files: Sequence[Path], data: Data) -> Iterator[tup
         if file.suffix.lower() == ".txt":
             file_digest(root / file)
             content = read_text(root / file)
-        about = {"split": data.split_in(top), "task": task or None, "group": group or None}
+        about = {"split": data.split_in(top), "task": task or None, "group": group}
         yield file, make_item(content, label, **about, origin=f"{top or root.name}/")
 
 

@@ -4,19 +4,18 @@ import re
 import unicodedata
 from dataclasses import dataclass
 from fnmatch import fnmatch
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from trainables.data.names import plain_name
-from trainables.data.splitting import SPLIT_WORDS
+from trainables.data.splitting import SPLIT_WORDS, split_in
 from trainables.hashing import digest_of_bytes, file_digest
 from trainables.interface import Split
 from trainables.settings import InputError, Settings, setting
 
 Column = Literal["label", "text", "image", "split", "task", "group"]
 Level = Literal["class", "task", "task+class", "group", "skip"]
-PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,15 +42,16 @@ class Data(Settings):
         if self.levels and not any("class" in level for level in self.levels):
             raise InputError("data.levels needs a level that is the class, as in task,class")
 
+    @cached_property
+    def split_words(self) -> dict[str, Split]:
+        return SPLIT_WORDS | {plain_name(word): split for word, split in self.splits.items()}
+
     def split_called(self, name: str) -> Split | None:
         """The split of which this is the whole name."""
-        own = {plain_name(word): split for word, split in self.splits.items()}
-        return (SPLIT_WORDS | own).get(plain_name(name))
+        return self.split_words.get(plain_name(name))
 
     def split_in(self, name: str) -> Split | None:
-        """The one split that a name mentions, as `seg_train` and `TestSet2` do."""
-        splits = {*map(self.split_called, words(name))} - {None}
-        return self.split_called(name) or (splits.pop() if len(splits) == 1 else None)
+        return split_in(name, self.split_words)
 
     def ignores(self, path: Path) -> bool:
         """Whether `ignore` names this relative path, a folder above it or a part of it."""
@@ -70,7 +70,7 @@ class Item(NamedTuple):
     label: str
     split: Split | None = None
     task: str | None = None
-    group: str | None = None
+    group: str = ""
     """What it shares with items that are not independent of it, such as a patient."""
     origin: str = ""
     """The file that lists it, or its folder with a closing slash."""
@@ -86,7 +86,7 @@ class Unread(NamedTuple):
     files: int = 1
 
 
-def make_item(content: Any, label: object, **about: Any) -> Item:
+def make_item(content: Any, label: object, group: object = "", **about: Any) -> Item:
     if isinstance(content, str):
         content = " ".join(unicodedata.normalize("NFC", content).split())
         digest = digest_of_bytes(content.encode())
@@ -98,7 +98,7 @@ def make_item(content: Any, label: object, **about: Any) -> Item:
             digest += images.correction(content)
     else:
         digest = digest_of_bytes(content.tobytes())
-    return Item(content, digest, as_label(label), **about)
+    return Item(content, digest, as_label(label), group=as_label(group).lower(), **about)
 
 
 def is_picture(content: Any) -> bool:
@@ -116,7 +116,3 @@ def as_label(value: object) -> str:
     text = value.decode() if isinstance(value, bytes) else str(value)
     text = text.strip().replace("\N{MINUS SIGN}", "-")
     return re.sub(r"^(?:\+|(-))?(\d+)(?:\.0+)?$", r"\1\2", text)
-
-
-def words(name: str) -> list[str]:
-    return re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_]", name)

@@ -10,7 +10,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, ClassVar
 
-from trainables.classification.dataset import MINUS_ONE, Dataset, fingerprint, make_dataset
+from trainables.classification.dataset import MINUS_ONE, Classes, fingerprint, make_dataset
 from trainables.classification.layout import read_items
 from trainables.classification.listing import Data, Item, Unread, is_picture
 from trainables.classification.reading import array_items
@@ -94,7 +94,7 @@ class Classification(ClassificationSettings):
         return trained.loaded.predict(Path(inputs[0]) if is_file else inputs[0])
 
     def describe_data(self, tasks: Sequence[str]) -> list[str]:
-        return self._dataset.description
+        return self._dataset.describe()
 
     def notes(self, tasks: Sequence[str]) -> list[str]:
         return self._dataset.warnings
@@ -107,7 +107,7 @@ class Classification(ClassificationSettings):
         return Data()
 
     @cached_property
-    def _dataset(self) -> Dataset:
+    def _dataset(self) -> Classes:
         fractions: dict[Split, float] = {"test": self.test_fraction, "val": self.val_fraction}
         dataset = make_dataset(self._items(), self._data, fractions, self.split_seed)
         if self.groups and dataset.tasks:

@@ -7,21 +7,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from trainables.classification.listing import PICTURES, Data, Item, Unread, as_label, make_item
-from trainables.data.files import opened, read_json, read_text
+from trainables.classification.listing import Data, Item, Unread, as_label, make_item
+from trainables.data.files import PICTURES, opened, read_json, read_text
 from trainables.data.names import find_spelling
-from trainables.data.records import Record, as_text, read_records
-from trainables.data.splitting import SPLIT_WORDS
-from trainables.data.tables import NoSuchColumn, read_table
+from trainables.data.records import GROUP_COLUMNS, Record, find_columns, read_records, read_table
+from trainables.data.tables import NoSuchColumn
 from trainables.hashing import file_digest
 from trainables.interface import Split
 from trainables.settings import InputError
 
 LISTINGS = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".parquet", ".npz")
-COLUMNS = {
-    **{name: [name] for name in ("label", "text", "image", "split", "task")},
-    "group": ["group", "patient", "patient_id"],
-}
+COLUMNS = {name: (name,) for name in ("label", "text", "image", "split", "task")}
 ARRAYS = {"x": ["x", "images"], "y": ["y", "labels"], "task": ["task"], "group": ["group"]}
 """What an `.npz` may call each array, before or after the name of a split."""
 _LISTED = re.compile(rf"(.+?(?:{'|'.join(map(re.escape, PICTURES))}))[\s,;]+(\S.*)", re.IGNORECASE)
@@ -66,15 +62,13 @@ def _records(path: Path, data: Data) -> Sequence[Record]:
     if suffix == ".txt" and not data.header and is_picture_list(path):
         return list(_picture_list(path, data))
     required = list(dict.fromkeys(filter(None, [label, *data.columns.values()])))
-    optional = [name for names in COLUMNS.values() for name in names]
     try:
-        rows = read_table(path, required, optional, data.header)
+        return read_table(path, required, data.header)
     except NoSuchColumn as error:
         raise InputError(
             f"{error}\nName a column as in data.columns.label=intent. If the table has no header, "
             "name all its columns in turn, as in data.header=label,title,text."
         ) from None
-    return [Record(row.place, row) for row in rows]
 
 
 def _picture_list(path: Path, data: Data) -> Iterator[Record]:
@@ -93,56 +87,26 @@ def _picture_list(path: Path, data: Data) -> Iterator[Record]:
 
 
 def _table(path: Path, records: Sequence[Record], data: Data, find: Find) -> Iterator[Item]:
-    if not records:
-        raise InputError(f"{path} has no rows.")
-    columns = _columns(path, [*{name: None for record in records for name in record}], data)
-    for record in records:
-        cells = {role: _cell(record, column) for role, column in columns.items()}
-        word, group = cells.get("split", ""), as_label(cells.get("group", "")).lower()
-        cells |= {"split": data.split_called(word), "group": group or None}
-        if word and not cells["split"]:
-            raise InputError(
-                f"{record.place}: '{word}' is not train, val or test. Say which it is, as in "
-                f"data.splits.{word}=test."
-            )
-        content = cells.pop("text", None) or cells.pop("image")
-        if "image" in columns and isinstance(content, str):
-            content = find(content)
-            if not content.is_file():
-                raise InputError(f"{record.place}: cannot find {content}.")
-        yield make_item(content, **cells)
-
-
-def _columns(path: Path, present: Sequence[str], data: Data) -> dict[str, str]:
-    """The column that plays each part. A null in `data.columns` says that none does."""
-    named = {str(role): name or "" for role, name in data.columns.items()}
-    columns = {}
-    for role, usual in COLUMNS.items():
-        wanted = [named[role]] if role in named else [n for n in usual if n not in named.values()]
-        if column := find_spelling(wanted, present):
-            columns[role] = column
-        elif role == "label" or named.get(role):
-            raise InputError(
-                f"{path} has no column named '{named.get(role, role)}', only "
-                f"{', '.join(present)}. Name the right one with data.columns.{role}=."
-            )
-    contents = columns.keys() & {"text", "image"}
-    chosen = contents & named.keys() or contents
-    if len(chosen) != 1:
+    usual = {**COLUMNS, "group": GROUP_COLUMNS}
+    columns = find_columns(path, records, usual, data.columns, ["label"])
+    kinds = columns.keys() & {"text", "image"}
+    kind, *others = kinds & data.columns.keys() or kinds or ["text", "image"]
+    if others:
         raise InputError(
             f"{path} needs one column named 'text' or 'image'. Name the one to read, as in "
             "data.columns.text=sentence or data.columns.image=path."
         )
-    return {role: column for role, column in columns.items() if role not in contents - chosen}
-
-
-def _cell(record: Record, column: str) -> Any:
-    value = record.get(column)
-    if isinstance(value, list | dict):
-        raise InputError(f"{record.place} has several values under '{column}', and may have one.")
-    if not (cell := value if isinstance(value, bytes) else as_text(value)):
-        raise InputError(f"{record.place} has nothing under '{column}'.")
-    return cell
+    advice = " To give a split another name, pass data.splits.NAME=test."
+    for record in records:
+        content = record.get(columns[kind])
+        if not isinstance(content, bytes):
+            content = record.one(columns[kind])
+            if kind == "image" and not (content := find(content)).is_file():
+                raise InputError(f"{record.place}: cannot find {content}.")
+        about = {role: record.one(columns[role]) for role in columns.keys() & {"task", "group"}}
+        if "split" in columns:
+            about["split"] = record.meaning(columns["split"], data.split_words, advice)
+        yield make_item(content, record.one(columns["label"]), **about)
 
 
 def _json_splits(path: Path, data: Data) -> Mapping[str, Any]:
@@ -184,7 +148,7 @@ def _npz(path: Path, data: Data) -> Iterator[Item | Unread]:
             f"Cannot read {path}: it is damaged, or holds Python objects and not plain arrays."
         ) from error
 
-    parts = {word: _array_names(word, arrays) for word in ("", *SPLIT_WORDS, *data.splits)}
+    parts = {word: _array_names(word, arrays) for word in ("", *data.split_words)}
     parts = {word: part for word, part in parts.items() if "x" in part}
     if not parts or ("" in parts and len(parts) > 1):
         raise InputError(

@@ -3,10 +3,10 @@
     files       finding files, and reading text and JSON
     names       matching names as people type them, and suggesting the nearest in a message
     tables      CSV files as people and spreadsheets save them
-    records     the rows of CSV, JSON, Parquet and other files, read alike
+    records     the rows of CSV, JSON, Parquet and other files, and the roles of their columns
     images      decoding pictures such as PNG, JPEG and TIFF
     volumes     a slice of NIfTI or MetaImage, and where it lies in space
-    splitting   seeded splits and subsets
+    splitting   naming splits, cutting those that a set lacks, and keeping them apart
     pretrained  models from a folder or from the Hugging Face hub
     frozen      loading such a model, for use as it is
     encoders    such a model as a function from images or texts to features

@@ -3,12 +3,19 @@
 import json
 import os
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import TextIO
 
+from trainables.data.names import first_of
 from trainables.settings import InputError, Json
+
+PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
+SHARD = re.compile(r"-\d+-of-(\d+).*")
+"""The end of the name of one of a split's files on the Hugging Face hub."""
 
 
 def walk(folder: Path) -> list[Path]:
@@ -33,15 +40,17 @@ def expand(root: Path, pattern: str) -> list[Path]:
 
 
 def locate(folder: Path, written: str) -> Path:
-    """A path as someone wrote it, perhaps on a system with backslashes and no letter case."""
+    """A path as someone wrote it: with backslashes, in any letter case, or a picture's stem."""
     path = folder / written.replace("\\", "/")
-    if not os.path.exists(path) and path != path.parent:  # noqa: PTH110 (Path's can raise)
-        parent = locate(path.parent.parent, path.parent.name)
-        if os.path.isdir(parent):  # noqa: PTH112
-            alike = [entry for entry in parent.iterdir() if entry.name.lower() == path.name.lower()]
-            if len(alike) == 1:
-                return alike[0]
-    return path
+    if os.path.exists(path) or path == path.parent:  # noqa: PTH110 (Path's can raise)
+        return path
+    parent = locate(path.parent.parent, path.parent.name)
+    if not os.path.isdir(parent):  # noqa: PTH112
+        return path
+    alike = _spellings(parent, parent.stat().st_mtime_ns).get(path.name.lower(), [])
+    if len(alike) > 1:
+        raise InputError(f"{path} could be {' or '.join(entry.name for entry in alike)}.")
+    return alike[0] if alike else path
 
 
 def first_named(files: Iterable[Path], pattern: str) -> Path | None:
@@ -54,9 +63,20 @@ def first_present(folder: Path, *names: str) -> Path:
     return next((folder / name for name in names if (folder / name).exists()), folder / names[0])
 
 
-def require_files(paths: Iterable[Path]) -> None:
-    if missing := [str(path) for path in paths if not path.is_file()]:
-        raise InputError(f"Cannot find {', '.join(missing)}. Check `data_root` and `root`.")
+def require_files(paths: Iterable[Path], advice: str = "Check `data_root` and `root`.") -> None:
+    missing = [str(path) for path in dict.fromkeys(paths) if not os.path.isfile(path)]  # noqa: PTH113
+    if missing:
+        raise InputError(f"Cannot find {first_of(missing, 3)}. {advice}")
+
+
+def require_all_shards(files: Iterable[Path]) -> None:
+    shards = ((file, SHARD.search(file.name)) for file in files)
+    counts = Counter(
+        (file.parent, file.name[: end.start()], int(end[1])) for file, end in shards if end
+    )
+    for (folder, name, total), count in counts.items():
+        if count != total:
+            raise InputError(f"{folder} holds {count} of the {total} files {name}-*.")
 
 
 def read_text(path: Path) -> str:
@@ -80,6 +100,17 @@ def read_json(path: Path) -> Json:
         return json.loads(read_text(path))
     except json.JSONDecodeError as error:
         raise InputError(f"{path} is not valid JSON: {error}.") from error
+
+
+@lru_cache(maxsize=64)
+def _spellings(folder: Path, modified: int) -> dict[str, list[Path]]:
+    """A folder's entries by what they may be called. `modified` retires a changed folder's."""
+    entries = defaultdict(list)
+    for entry in sorted(folder.iterdir()):
+        entries[entry.name.lower()].append(entry)
+        if entry.suffix.lower() in PICTURES:
+            entries[entry.stem.lower()].append(entry)
+    return entries
 
 
 def _glob(folder: Path, part: str) -> Iterator[Path]:

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 
 
@@ -25,17 +25,16 @@ def find_spelling(wanted: Iterable[str], present: Iterable[str]) -> str | None:
 
 def suggest(typed: str, valid: Collection[str]) -> str:
     """The end of a message about an unknown name: the nearest valid name, and a list of them."""
-    listed = ", ".join(sorted(valid)[:20])
-    if len(valid) > 20:
-        listed += ", ..."
-    if nearest := difflib.get_close_matches(typed.lower(), valid, n=1, cutoff=0.5):
-        return f"Did you mean '{nearest[0]}'? There are: {listed}."
-    return f"There are: {listed}."
+    nearest = difflib.get_close_matches(typed.lower(), valid, n=1, cutoff=0.5)
+    guess = f"Did you mean '{nearest[0]}'? " if nearest else ""
+    return f"{guess}There are: {first_of(sorted(valid), 20)}."
 
 
 def first_few(items: Collection[object]) -> str:
     """The first three items in alphabetical order, and how many more there are."""
-    listed = ", ".join(sorted(map(str, items))[:3])
-    if len(items) > 3:
-        return f"{listed} and {len(items) - 3} more"
-    return listed
+    return first_of(sorted(map(str, items)), 3)
+
+
+def first_of(names: Sequence[str], most: int) -> str:
+    more = len(names) - most
+    return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")

@@ -1,23 +1,27 @@
 """A file of rows as a list of records, whatever kind of file holds them."""
 
-import csv
 import json
 import pickle
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 from xml.etree import ElementTree
 from zipfile import BadZipFile
 
 from trainables.data.files import read_text, require_files
-from trainables.data.names import snake_case, suggest
-from trainables.data.tables import is_header, read_all_columns
+from trainables.data.names import find_spelling, plain_name, snake_case, suggest
+from trainables.data.splitting import SPLIT_WORDS
+from trainables.data.tables import open_table
 from trainables.settings import InputError
 
-Embed = Callable[[bytes, str, int, int], Any]
-"""What is to stand for an image's bytes, given those and their column, row group and row."""
+Cell = tuple[str, int, int]
+"""A place in a Parquet file: its column, row group and row."""
+Embed = Callable[[bytes, Path, Cell], Any]
+"""What is to stand for an image's bytes, given those and their place."""
+GROUP_COLUMNS = ("group", "patient", "patient_id")
+_Meaning = TypeVar("_Meaning")
 
 
 class Record(dict[str, Any]):
@@ -32,6 +36,21 @@ class Record(dict[str, Any]):
 
     def text(self, name: str) -> str:
         return as_text(self[name])
+
+    def one(self, name: str) -> str:
+        """The text of a cell that must hold one value."""
+        if isinstance(self.get(name), list | dict):
+            raise InputError(f"{self.place} has several values under '{name}', and may have one.")
+        if not (text := as_text(self.get(name))):
+            raise InputError(f"{self.place} has nothing under '{name}'.")
+        return text
+
+    def meaning(self, name: str, meanings: Mapping[str, _Meaning], advice: str = "") -> _Meaning:
+        """Look a cell's word up in `meanings`, and refuse a word that is not there."""
+        word = self.text(name)
+        if known := find_spelling([word], meanings):
+            return meanings[known]
+        raise InputError(f"{self.place} has the {name} '{word}'. {suggest(word, meanings)}{advice}")
 
     def derive(self, keep: Iterable[str] = (), **cells: Any) -> "Record":
         """A new record with the same place: these cells, and any that are named in `keep`."""
@@ -87,15 +106,75 @@ def read_records(path: Path, key_column: str, embed: Embed | None = None) -> lis
         raise
     except _BROKEN_FILE as error:
         raise InputError(f"Cannot read {path}: {error}") from error
-    return [record for record in records if any(map(_is_filled, record.values()))]
+    if not (records := [each for each in records if any(map(_is_filled, each.values()))]):
+        raise InputError(f"{path} has no rows.")
+    return records
+
+
+def read_table(path: Path, columns: Collection[str], header: Sequence[str] = ()) -> list[Record]:
+    """The rows of `open_table` as stripped text, with `columns` spelled as they are asked for."""
+    names, rows = open_table(path, columns, header)
+    names = [find_spelling([name], columns) or name for name in names]
+    return [*_records(path, names, ((f"line {n}", map(str.strip, cells)) for n, cells in rows))]
+
+
+def column_names(records: Iterable[Record]) -> list[str]:
+    return list(dict.fromkeys(name for record in records for name in record))
+
+
+def find_columns(
+    path: Path,
+    records: Sequence[Record],
+    usual: Mapping[str, Sequence[str]],
+    named: Mapping[Any, str | None],
+    required: Collection[str] = (),
+) -> dict[str, str]:
+    """The column that plays each role: the one that the user named, or one with a usual name.
+
+    A null in `named` says that none does.
+    """
+    if not records:
+        raise InputError(f"{path} has no rows.")
+    present, columns = column_names(records), {}
+    for role, names in usual.items():
+        wanted = [named[role]] if role in named else [n for n in names if n not in named.values()]
+        if column := find_spelling(filter(None, wanted), present):
+            columns[role] = column
+        elif role in required or named.get(role):
+            name = named.get(role) or names[0]
+            raise InputError(
+                f"{path} has no column named '{name}'. {suggest(name, present)} Name the right "
+                f"one in the data's settings, with `columns: {{{role}: NAME}}`."
+            )
+    if "split" in usual.keys() - columns.keys() - named.keys():
+        _check_no_split_column(records, [n for n in present if n not in columns.values()])
+    return columns
+
+
+def _check_no_split_column(records: Sequence[Record], columns: Iterable[str]) -> None:
+    """Drawing the splits would mix up those that a column under another name holds."""
+    for name in columns:
+        splits = {SPLIT_WORDS.get(as_text(record.get(name)).lower()) for record in records}
+        if None not in splits and len(splits) > 1:
+            raise InputError(
+                f"The column '{name}' seems to hold splits. To use them, set "
+                f"`columns: {{split: {name}}}`. To have new ones drawn, remove the column."
+            )
 
 
 def _is_filled(value: Any) -> bool:
     return isinstance(value, bytes) or bool(as_text(value))
 
 
-def _csv(path: Path, key_column: str) -> Iterator[Record]:
-    return (Record(row.place, row) for row in read_all_columns(path, key_column))
+def _records(
+    path: Path, header: Sequence[str], rows: Iterable[tuple[str, Iterable[Any]]]
+) -> Iterator[Record]:
+    names = [*map(plain_name, header)]
+    if twice := [name for name in header if plain_name(name) and names.count(plain_name(name)) > 1]:
+        raise InputError(f"{path} has more than one column named '{twice[0]}'.")
+    for place, cells in rows:
+        named = zip(names, header, cells, strict=True)
+        yield Record(f"{path}, {place}", {name: cell for plain, name, cell in named if plain})
 
 
 def _json(path: Path, key_column: str) -> Iterator[Record]:
@@ -144,20 +223,15 @@ def _workbook(path: Path, key_column: str) -> Iterator[Record]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # About the parts that it would drop on saving.
         sheet = load_workbook(path, data_only=True).worksheets[0]
-    names: list[str] = []
-    for number, row in enumerate(sheet.iter_rows(), 1):
-        values = [_as_shown(cell.value, cell.number_format) for cell in row]
-        if names:
-            yield Record(
-                f"{path}, row {number}",
-                {name: value for name, value in zip(names, values, strict=True) if name},
-            )
-        elif is_header(as_texts(values), key_column):
-            names = [snake_case(as_text(value)) for value in values]
-            if twice := [name for name in names if name and names.count(name) > 1]:
-                raise InputError(f"{path} has two columns named '{twice[0]}'.")
-    if not names:
-        raise InputError(f"The first sheet of {path} has no column named '{key_column}'.")
+    rows = (
+        (f"row {number}", [_as_shown(cell.value, cell.number_format) for cell in row])
+        for number, row in enumerate(sheet.iter_rows(), 1)
+    )
+    for _, cells in rows:
+        # One cell alone is a title.
+        if len(as_texts(cells)) > 1 and find_spelling([key_column], as_texts(cells)):
+            return _records(path, [*map(as_text, cells)], rows)
+    raise InputError(f"The first sheet of {path} has no column named '{key_column}'.")
 
 
 def _as_shown(value: Any, number_format: str) -> Any:
@@ -177,7 +251,8 @@ def _parquet(path: Path, embed: Embed | None) -> Iterator[Record]:
             for row, cells in enumerate(file.read_row_group(group).to_pylist()):
                 for column, value in cells.items():
                     if content := embedded_bytes(value):
-                        cells[column] = embed(content, column, group, row) if embed else content
+                        place = column, group, row
+                        cells[column] = embed(content, path, place) if embed else content
                     elif isinstance(value, dict) and value.keys() == {"bytes", "path"}:
                         cells[column] = value["path"]
                 number += 1
@@ -199,22 +274,10 @@ def _pickle(path: Path, key_column: str) -> Iterator[Record]:
 
 
 _NOT_SPACE = re.compile(r"\S")
-_BROKEN_FILE = (
-    OSError,
-    ValueError,
-    EOFError,
-    SyntaxError,
-    BadZipFile,
-    csv.Error,
-    pickle.UnpicklingError,
-)
-_READERS: dict[str, Callable[[Path, str], Iterator[Record]]] = {
-    ".csv": _csv,
-    ".tsv": _csv,
-    ".txt": _csv,
-    ".json": _json,
-    ".jsonl": _json,
-    ".ndjson": _json,
+_BROKEN_FILE = (OSError, ValueError, EOFError, SyntaxError, BadZipFile, pickle.UnpicklingError)
+_READERS: dict[str, Callable[[Path, str], Iterable[Record]]] = {
+    **dict.fromkeys((".csv", ".tsv", ".txt"), lambda path, key: read_table(path, [key])),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), _json),
     ".xlsx": _workbook,
     ".xml": _xml,
     ".pkl": _pickle,

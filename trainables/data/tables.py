@@ -23,12 +23,6 @@ _QUOTED = re.compile(r'\s*"((?:[^"]|"")*)"\s*')
 csv.field_size_limit(2**31 - 1)  # A cell may be a whole document, or an order of many classes.
 
 
-class Row(dict[str, str]):
-    """A row's cells by column. `place` names its file and line, for messages."""
-
-    place: str
-
-
 class Table(NamedTuple):
     header: list[str]
     rows: Iterator[tuple[int, list[str]]]
@@ -52,28 +46,6 @@ def open_table(path: Path, columns: Collection[str], header: Sequence[str] = ())
     else:
         separator, start, header = _find_header(path, columns)
     return Table([*header], _rows(path, start, separator, [*header]))
-
-
-def read_table(
-    path: Path, columns: Collection[str], optional: Collection[str] = (), header: Sequence[str] = ()
-) -> list[Row]:
-    """The rows of `open_table` as stripped text, keyed by the names asked for.
-
-    Rows have an `optional` column only if the file has it.
-    """
-    return list(_named(path, open_table(path, columns, header), [*columns, *optional]))
-
-
-def read_all_columns(path: Path, key_column: str) -> list[Row]:
-    """As `read_table`, for every named column of the first header that has `key_column`."""
-    table = open_table(path, [key_column])
-    return list(_named(path, table, [name for name in table.header if plain_name(name)]))
-
-
-def is_header(cells: Iterable[str], key_column: str) -> bool:
-    """Whether a row names `key_column` and something else. One cell alone is a title."""
-    names = [plain_name(cell) for cell in cells if cell.strip()]
-    return len(names) > 1 and plain_name(key_column) in names
 
 
 def _first_lines(path: Path) -> Iterator[tuple[str, int, list[str]]]:
@@ -163,15 +135,3 @@ def _lines(path: Path, start: int = 0, stop: int | None = None) -> Iterator[str]
 def _unquoted(cell: str) -> str:
     quoted = '"' in cell and _QUOTED.fullmatch(cell)
     return quoted[1].replace('""', '"') if quoted else cell
-
-
-def _named(path: Path, table: Table, wanted: Collection[str]) -> Iterator[Row]:
-    names = [plain_name(cell) for cell in table.header]
-    for name in wanted:
-        if names.count(plain_name(name)) > 1:
-            raise InputError(f"{path} has more than one column named {name!r}.")
-    index = {name: names.index(plain_name(name)) for name in wanted if plain_name(name) in names}
-    for line, cells in table.rows:
-        row = Row({name: cells[position].strip() for name, position in index.items()})
-        row.place = f"{path}, line {line}"
-        yield row

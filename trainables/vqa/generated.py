@@ -16,7 +16,7 @@ from statistics import mode
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from trainables.data.splitting import SPLITS
-from trainables.interface import Preparation
+from trainables.interface import Preparation, Split
 from trainables.settings import setting
 from trainables.training.seeding import seed_everything
 from trainables.vqa.data import Dataset, Filter, ImageRef, Item, Source
@@ -58,12 +58,12 @@ class GeneratedVQA(VQA):
     scoring_images: int = setting(40, "Validation images, and test images.", ge=1, affects=())
 
     def read(self, dataset: str) -> Dataset:
-        splits: dict[str, list[Item]] = {}
+        splits: dict[Split, list[Item]] = {}
         for split in SPLITS:
             count = self.train_images if split == "train" else self.scoring_images
             images = [ImageRef(f"generated/{split}/{number}", Path()) for number in range(count)]
             splits[split] = [_ask(dataset, image, topic) for image in images for topic in ANSWERS]
-        return Dataset(splits, origins=dict.fromkeys(SPLITS, "generated"))
+        return Dataset(splits, dict.fromkeys(SPLITS, "generated"), [])
 
     def image_digest(self, image: ImageRef) -> str:
         return image.id

@@ -108,14 +108,8 @@ class VQA(VQASettings):
         return self.open_image(next(images))
 
     def describe_data(self, tasks: Sequence[str]) -> list[str]:
-        lines = []
-        for name, dataset in self._datasets_of(tasks).items():
-            splits = (
-                f"{len(items):,} {split} ({dataset.origins.get(split, 'none')})"
-                for split, items in dataset.splits.items()
-            )
-            lines.append(f"{name}'s questions: {', '.join(splits)}")
-        return lines
+        datasets = self._datasets_of(tasks).items()
+        return [f"{name}'s questions: {dataset.description}" for name, dataset in datasets]
 
     def notes(self, tasks: Sequence[str]) -> list[str]:
         notes = [note for dataset in self._datasets_of(tasks).values() for note in dataset.warnings]

@@ -94,8 +94,8 @@ def test_a_split_of_unknown_name_is_asked_about(tmp_path, plain, top):
     with pytest.raises(InputError, match=r"data\.splits\.holdout=test"):
         dataset(tmp_path)
     assert contents(tmp_path, splits={"holdout": "test"}) == plain
-    lines = dataset(tmp_path, ignore=("holdout",)).description
-    assert "test: 3 items, cut from the training items" in lines
+    lines = dataset(tmp_path, ignore=("holdout",)).describe()
+    assert lines[1].endswith("3 test (cut from train by item)")
     assert lines[-1].endswith("*.png (9 files)")
 
 
@@ -130,11 +130,9 @@ def test_tiny_imagenet(tmp_path, plain):
     write(tmp_path / "train/cup/cup_boxes.txt", "cup0.png\t0\t0\t3\t3\n")
     write(tmp_path / "wnids.txt", "\n".join(CLASSES))
     assert contents(tmp_path)["val"] == plain["val"]
-    assert dataset(tmp_path).description == [
+    assert dataset(tmp_path).describe() == [
         "3 classes: bell, cup, kite",
-        "train: 15 items from train/",
-        "val: 6 items from val/val_annotations.txt",
-        "test: 3 items, cut from the training items",
+        "15 train (train/), 6 val (val/val_annotations.txt), 3 test (cut from train by item)",
         "not read: test/*.png (9 files), train/*.txt, wnids.txt",
     ]
     assert contents(tmp_path, splits={"val": "test"})["test"] == plain["val"]
@@ -170,6 +168,10 @@ def test_medmnist_and_hugging_faces_parquet(tmp_path, plain, bench):
     assert sizes(tmp_path / "a.npz") == [18, 6, 9]
     assert contents(tmp_path / "hub") == plain
     assert contents(tmp_path / "hub/data/train-00001-of-00002.parquet") == plain
+
+    write(tmp_path / "part/train-00000-of-00002.parquet", pd.DataFrame(cells).to_parquet())
+    with pytest.raises(InputError, match="1 of the 2 files train-"):
+        dataset(tmp_path / "part")
 
     problem = study(tmp_path / "hub", "model.size=4 groups.a=bell,cup,kite").problem
     inputs = problem.learner(bench.stage(problem, "a"), {}).split("train")["inputs"]
@@ -221,7 +223,16 @@ def test_test_items_are_not_cut_from_training_while_something_unread_may_hold_th
         with pytest.raises(InputError, match=r"No test split.*eval"):
             dataset(tmp_path / name)
         assert sizes(tmp_path / name, splits={"eval": "test"}) == [15, 3, 9]
-        assert "eval" in dataset(tmp_path / name, ignore=("*eval*",)).description[-1]
+        assert "eval" in dataset(tmp_path / name, ignore=("*eval*",)).describe()[-1]
+
+
+def test_a_column_of_splits_under_another_name_is_asked_about(tmp_path):
+    table = pd.concat(texts(split).assign(fold=split) for split in COUNTS)
+    file = write(tmp_path / "a.csv", table.to_csv())
+    with pytest.raises(InputError, match="'fold' seems to hold splits"):
+        dataset(file)
+    assert sizes(file, columns={"split": "fold"}) == [18, 6, 9]
+    assert sizes(file, columns={"split": None}) == [24, 3, 6]
 
 
 def test_two_files_for_one_split_are_refused(tmp_path):
@@ -307,12 +318,12 @@ def test_no_held_out_item_is_trained_or_tuned_on_unless_the_splits_are_published
     for split, table in parts.items():
         write(tmp_path / f"{split}.csv", table.to_csv(index=False))
     assert sizes(tmp_path) == [18, 6, 9]
-    assert "4 copies of held-out items" in dataset(tmp_path).description[-1]
+    assert dataset(tmp_path).warnings == [
+        "3 of the 21 train items are also in val or test. They are left out.",
+        "1 of the 7 val items are also in test. They are left out.",
+    ]
     assert sizes(tmp_path, published=True) == [21, 7, 9]
-    assert (
-        "2 of the 9 items of test are also in train"
-        in dataset(tmp_path, published=True).warnings[1]
-    )
+    assert dataset(tmp_path, published=True).warnings[0].startswith("3 of the 21 train items")
 
 
 def test_a_copy_under_another_label_is_not_cut_into_two_splits(tmp_path):
@@ -331,7 +342,7 @@ def test_a_patient_stays_in_one_split(tmp_path, bench):
     assert sum(map(len, splits.values())) == 120
 
     write(tmp_path / "a.csv", table.assign(split=["train"] * 102 + ["test"] * 18).to_csv())
-    with pytest.raises(InputError, match=r"'25' is in both train and test.*data\.published"):
+    with pytest.raises(InputError, match=r"more than one split: 25\..*published"):
         dataset(tmp_path / "a.csv")
     assert sizes(tmp_path / "a.csv", published=True)[2] == 18
     assert study(tmp_path / "a.csv", "increment=1 data.columns.group=null").tasks == CLASSES

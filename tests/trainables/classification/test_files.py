@@ -103,7 +103,7 @@ def test_labels_become_names_that_can_stand_in_an_order(tmp_path):
         (["text,label", *ROWS, "more,Cat"], "'Cat' and 'cat' differ only"),
         (["text,label", *ROWS, "more,cta"], "'cta' has no item for val, of 1"),
         (["text,label", *ROWS[::2]], "two classes"),
-        (["text,label,split", "one,cat,holdout"], "'holdout' is not train"),
+        (["text,label,split", "one,cat,holdout"], "split 'holdout'.*data.splits"),
         (["image,label", "gone.png,cat"], "line 2: cannot find"),
     ],
 )

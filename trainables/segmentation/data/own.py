@@ -8,21 +8,18 @@ from functools import cache
 from pathlib import Path
 
 from trainables.data import files
-from trainables.data.names import first_few
+from trainables.data.names import first_few, snake_case
+from trainables.data.records import GROUP_COLUMNS, find_columns, read_table
 from trainables.data.splitting import SPLIT_WORDS
-from trainables.data.tables import Row, read_table
 from trainables.segmentation.data import pairing
 from trainables.segmentation.data.sample import MaskFile, Sample, per_label
 from trainables.segmentation.data.source import Source
 from trainables.settings import InputError
 
 COLUMNS = {
-    "image": ["image"],
-    "mask": ["mask"],
+    **{name: [name] for name in ("image", "mask", "definition", "split")},
     "name": ["name", "target"],
-    "definition": ["definition"],
-    "group": ["group", "patient", "patient_id"],
-    "split": ["split"],
+    "group": [*GROUP_COLUMNS],
 }
 """The usual names of each column of a CSV."""
 
@@ -99,18 +96,16 @@ def _pairs_in(
 
 def csv(table: Path, source: Source, warnings: list[str]) -> Iterator[Sample]:
     """A row for each mask. Rows with the same image and target name make one sample."""
-    names = COLUMNS | {column: [name] for column, name in source.columns.items()}
-    required = [*names["image"], *names["mask"], *source.columns.values(), *source.prompts.values()]
-    optional = [name for spellings in names.values() for name in spellings]
+    named = {"image": "image", "mask": "mask"} | source.columns
+    rows = read_table(table, [*named.values(), *source.prompts.values()])
+    columns = find_columns(table, rows, COLUMNS, named)
+    definitions = columns.pop("definition", "")
+    prompts = {tier: snake_case(column) for tier, column in source.prompts.items()}
     listed: dict[tuple[str, str], tuple[Sample, set[Path]]] = {}
-    for row in read_table(table, required, optional):
-        cells = _cells(row, names)
+    for row in rows:
+        cells = {role: row.one(column) for role, column in columns.items()}
         image = cells["image"].replace("\\", "/")
-        split = SPLIT_WORDS.get(cells.get("split", "").lower())
-        if "split" in cells and not split:
-            raise InputError(
-                f"{row.place}: the split {cells['split']!r} is not train, val or test."
-            )
+        split = row.meaning(columns["split"], SPLIT_WORDS) if "split" in cells else None
         name = " ".join(cells.get("name", "").lower().split())
         if name and source.labels:
             raise InputError(f"{table} names each row's target, so `labels` cannot name them too.")
@@ -120,8 +115,8 @@ def csv(table: Path, source: Source, warnings: list[str]) -> Iterator[Sample]:
             masks=(),
             group=cells.get("group", image).lower(),
             name=name,
-            definition=cells.get("definition", ""),
-            prompts={tier: (row[key],) for tier, key in source.prompts.items() if row[key]},
+            definition=row.get(definitions, ""),
+            prompts={tier: (row[key],) for tier, key in prompts.items() if row[key]},
             official_split=split,
         )
         first, masks = listed.setdefault((sample.id, split or ""), (sample, set()))
@@ -133,15 +128,3 @@ def csv(table: Path, source: Source, warnings: list[str]) -> Iterator[Sample]:
         masks.add(files.locate(table.parent, cells["mask"]))
     for sample, masks in listed.values():
         yield from _with_masks(sample, sorted(masks), source)
-
-
-def _cells(row: Row, names: dict[str, list[str]]) -> dict[str, str]:
-    """A row's cells under our names for the columns, from whichever spelling the file has."""
-    cells = {}
-    for column, spellings in names.items():
-        found = next((name for name in spellings if name in row), None)
-        if found:
-            if not row[found] and column != "definition":
-                raise InputError(f"{row.place}: the {found!r} cell is empty.")
-            cells[column] = row[found]
-    return cells

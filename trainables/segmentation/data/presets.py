@@ -1,6 +1,5 @@
 """List the samples of the public data sets. Each layout is found at any depth below its root."""
 
-import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -8,8 +7,8 @@ from pathlib import Path
 
 from trainables.data import files
 from trainables.data.names import first_few
-from trainables.data.splitting import SPLIT_WORDS, SPLITS
-from trainables.data.tables import read_table
+from trainables.data.records import read_table
+from trainables.data.splitting import SPLIT_WORDS, SPLITS, folder_split
 from trainables.interface import Split
 from trainables.segmentation.data.pairing import by_key, pair, pair_by_ending, pictures, stem
 from trainables.segmentation.data.sample import MaskFile, RunLengths, Sample, per_label
@@ -61,12 +60,6 @@ def _in_folders(found: Iterable[Path], name: str) -> list[Path]:
     return [file for file in pictures(found) if file.parent.name.lower() == name]
 
 
-def _folder_split(file: Path, root: Path) -> Split | None:
-    """The split named by a folder between root and the file, such as `ISIC2018_Test_Input`."""
-    words = re.findall("[a-z]+", os.path.relpath(file.parent, root).lower())
-    return next((SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS), None)
-
-
 def kvasir_seg(root: Path, source: Source, warnings: list[str]) -> Iterator[Sample]:
     found = files.walk(root)
     pairs = pair(_in_folders(found, "images"), _in_folders(found, "masks"))
@@ -94,7 +87,9 @@ def isic(root: Path, source: Source, warnings: list[str]) -> Iterator[Sample]:
         )
     for sample in samples:
         group = lesions.get(sample.id, sample.id)
-        yield replace(sample, group=group, official_split=_folder_split(sample.image, root))
+        yield replace(
+            sample, group=group, official_split=folder_split(sample.image.relative_to(root))
+        )
 
 
 def camus(root: Path, source: Source, warnings: list[str]) -> Iterator[Sample]:
@@ -107,7 +102,7 @@ def camus(root: Path, source: Source, warnings: list[str]) -> Iterator[Sample]:
 
     def folder(file: Path) -> str:
         # The .mhd release numbers its test patients from 1 again.
-        return "testing/" if not listed and _folder_split(file, root) == "test" else ""
+        return "testing/" if not listed and folder_split(file.relative_to(root)) == "test" else ""
 
     frames = pictures(found, r"patient\d+_[24]CH_E[DS](_gt)?")
     held_out = [file for file in frames if folder(file)]
@@ -119,7 +114,7 @@ def camus(root: Path, source: Source, warnings: list[str]) -> Iterator[Sample]:
         name = folder(image) + stem(image)
         patient = name.partition("_")[0].lower()
         present.add(patient)
-        split = listed.get(patient) if listed else _folder_split(image, root)
+        split = listed.get(patient) if listed else folder_split(image.relative_to(root))
         sample = Sample(id=name, image=image, masks=(), group=patient, official_split=split)
         yield from per_label(sample, masks, CAMUS_LABELS)
     if absent := listed.keys() - present:
@@ -130,33 +125,33 @@ def camus(root: Path, source: Source, warnings: list[str]) -> Iterator[Sample]:
 
 def covid_cxr(root: Path, source: Source, warnings: list[str]) -> Iterator[Sample]:
     table = files.first_named(files.walk(root), r"structure\.csv") or root / "structure.csv"
-    rows = read_table(table, ["Template Name", "Filename", "Mask", "Top", "Left"], ["Image"])
+    rows = read_table(table, ["Template Name", "Filename", "Mask", "Top", "Left"])
     metadata = read_table(files.locate(table.parent, "metadata.csv"), ["filename", "patientid"])
     patients = {row["filename"]: row["patientid"] for row in metadata}
     samples: dict[str, Sample] = {}
     maskless = []
-    unknown = {row["Filename"] for row in rows if not patients.get(row["Filename"])}
+    unknown = {row["filename"] for row in rows if not patients.get(row["filename"])}
     for row in rows:
-        if row["Filename"] in unknown:  # No split could be known to be its patient's.
+        if row["filename"] in unknown:  # No split could be known to be its patient's.
             continue
-        mask = files.locate(table.parent, row["Mask"])
+        mask = files.locate(table.parent, row["mask"])
         if not mask.is_file():
-            maskless.append(row["Mask"] or row.place)
+            maskless.append(row["mask"] or row.place)
             continue
-        if not (row["Top"].isdecimal() and row["Left"].isdecimal()):
+        if not (row["top"].isdecimal() and row["left"].isdecimal()):
             raise InputError(f"{row.place}: Top and Left must be whole numbers of pixels.")
-        image = files.locate(table.parent, f"images/{row['Filename']}")
-        if not image.is_file() and row.get("Image"):
-            image = files.locate(table.parent, row["Image"])
-        name = " ".join(row["Template Name"].lower().replace("nosogastric", "nasogastric").split())
-        key = f"{row['Filename']}:{name}"
-        crop = MaskFile(mask, threshold=0, corner=(int(row["Top"]), int(row["Left"])))
+        image = files.locate(table.parent, f"images/{row['filename']}")
+        if not image.is_file() and row.get("image"):
+            image = files.locate(table.parent, row["image"])
+        name = " ".join(row["template_name"].lower().replace("nosogastric", "nasogastric").split())
+        key = f"{row['filename']}:{name}"
+        crop = MaskFile(mask, threshold=0, corner=(int(row["top"]), int(row["left"])))
         earlier_crops = samples[key].masks if key in samples else ()
         samples[key] = Sample(
             id=key,
             image=image,
             masks=(*earlier_crops, crop),
-            group=patients[row["Filename"]],
+            group=patients[row["filename"]],
             name=name,
         )
     if unknown:

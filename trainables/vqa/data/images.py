@@ -4,50 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from trainables.data.records import embedded_bytes
+from trainables.data.files import locate
+from trainables.data.records import Cell, embedded_bytes
 from trainables.hashing import digest_of_bytes, file_digest
 from trainables.settings import InputError
 
 if TYPE_CHECKING:
     from PIL import Image
 
-_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif")
-
-
-class ImageName(NamedTuple):
-    """An image as a table names it."""
-
-    folder: Path
-    """An image is known by its path below this folder."""
-    name: str
-    places: tuple[Path, ...] = ()
-    """The folders below that to look in, if not the folder itself."""
-
-
-class Cell(NamedTuple):
-    """Where an image's bytes are in a Parquet file."""
-
-    column: str
-    row_group: int
-    row: int
-
-
-class Embedded(NamedTuple):
-    """Stands in a record for an image's bytes."""
-
-    digest: str
-    path: Path
-    cell: Cell
-    correction: str
-
 
 @dataclass(frozen=True)
 class ImageRef:
-    """An image that has been found. It is small enough to send to workers."""
+    """An image's name and place. It is small enough to send to workers."""
 
     id: str
     path: Path
@@ -59,47 +31,24 @@ class ImageRef:
         return f"{self.path} (image {self.id})" if self.cell else str(self.path)
 
 
-def find_images(dataset: str, cells: Sequence[tuple[str, ImageName | Embedded]]) -> list[ImageRef]:
-    """The image that each cell names. A cell comes with its place in the table, for messages."""
-    listing = cache(_listing)
-    found: dict[ImageName | str, ImageRef] = {}
-    missing: dict[Path, str] = {}
-    for place, cell in cells:
-        key = _key(cell)
-        if key in found:
-            continue
-        if isinstance(cell, Embedded):
-            found[key] = ImageRef(f"{dataset}/{cell.digest}", cell.path, cell.cell, cell.correction)
-            continue
-        base, name, folders = cell
-        if not name:
-            raise InputError(f"{place} has no image.")
-        candidates = [folder / name.replace("\\", "/") for folder in folders or [base]]
-        matches: list[Path] = []
-        for typed in dict.fromkeys(candidates):
-            alike = listing(typed.parent).get(typed.name.lower(), [])
-            matches += [typed] if typed in alike else alike
-        if len(matches) > 1:
-            names = " or ".join(_path_below(match, base) for match in matches)
-            raise InputError(f"{place}: the image '{name}' could be {names}.")
-        if not matches:
-            missing.setdefault(candidates[0], place)
-        path = (matches or candidates)[0]
-        found[key] = ImageRef(f"{dataset}/{_path_below(path, base)}", path)
-    if missing:
-        first = "; ".join(f"{path} ({place})" for path, place in list(missing.items())[:3])
-        raise InputError(
-            f"Cannot find {len(missing)} of its {len(found)} images, among them {first}. "
-            "If they are in another folder, name it with `images`."
-        )
-    return [found[_key(cell)] for _, cell in cells]
+def find_image(base: Path, name: str, folders: Sequence[Path] = ()) -> ImageRef:
+    """The image of this name in one of `folders`, or in `base`. Its id is its path below `base`."""
+    paths = [locate(folder, name) for folder in folders or [base]]
+    found = [
+        ImageRef((path.relative_to(base) if path.is_relative_to(base) else path).as_posix(), path)
+        for path in dict.fromkeys([path for path in paths if path.is_file()] or paths[:1])
+    ]
+    if len(found) > 1:
+        raise InputError(f"The image '{name}' could be {' or '.join(each.id for each in found)}.")
+    return found[0]
 
 
-def embed(content: bytes, path: Path, cell: Cell) -> Embedded:
+def embed(content: bytes, path: Path, cell: Cell) -> ImageRef:
+    """What stands in a record for an image's bytes, so that those are never all in memory."""
     from trainables.data import images
 
     with images.reading(f"an image in {path}"):
-        return Embedded(digest_of_bytes(content), path, cell, images.correction(content))
+        return ImageRef(digest_of_bytes(content), path, cell, images.correction(content))
 
 
 def image_digest(image: ImageRef) -> str:
@@ -124,26 +73,6 @@ def open_image(image: ImageRef) -> Image.Image:
     with images.reading(f"the image {image}"):
         values = images.read_pixels(_file(image)).values
     return Image.fromarray(images.stretch_to_eight_bits(values)).convert("RGB")
-
-
-def _key(cell: ImageName | Embedded) -> ImageName | str:
-    """What two cells share if they name the same image."""
-    return cell.digest if isinstance(cell, Embedded) else cell
-
-
-def _path_below(path: Path, folder: Path) -> str:
-    return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
-
-
-def _listing(folder: Path) -> dict[str, list[Path]]:
-    """A folder's files by name, in any letter case and with or without an image's suffix."""
-    files: dict[str, list[Path]] = {}
-    for path in sorted(folder.glob("*")):
-        if path.is_file():
-            files.setdefault(path.name.lower(), []).append(path)
-            if path.suffix.lower() in _SUFFIXES:
-                files.setdefault(path.stem.lower(), []).append(path)
-    return files
 
 
 def _file(image: ImageRef) -> Path | bytes:

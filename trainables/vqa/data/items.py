@@ -4,7 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from trainables.data import splitting
 from trainables.data.names import find_spelling, suggest
+from trainables.interface import Split
 from trainables.settings import AS_TEXT, InputError, Settings, setting
 from trainables.vqa.data.images import ImageRef
 
@@ -37,12 +39,7 @@ class Item:
         return next(iter(self.labels.get("patient", ())), "")
 
 
-@dataclass(frozen=True)
-class Dataset:
-    splits: dict[str, list[Item]]
-    warnings: list[str] = field(default_factory=list)
-    origins: Mapping[str, str] = field(default_factory=dict)
-    """Where each split comes from, in a few words."""
+Dataset = splitting.Dataset[Item]
 
 
 def normalise_answer(answer: object) -> str:
@@ -66,7 +63,7 @@ class Filter(Settings):
     )
 
 
-def select(filters: Sequence[Filter], datasets: Mapping[str, Dataset], split: str) -> list[Item]:
+def select(filters: Sequence[Filter], datasets: Mapping[str, Dataset], split: Split) -> list[Item]:
     """The items of a split that pass any filter: each once, in the order of the filters."""
     chosen: dict[str, Item] = {}
     for item_filter in filters:

@@ -6,21 +6,31 @@ A row holds a question and its answer, or a conversation. LLaVA's turns are
 """
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from trainables.data.files import expand
-from trainables.data.names import find_spelling, suggest
-from trainables.data.records import Record, as_list, as_text, as_texts, is_turn
+from trainables.data.names import find_spelling
+from trainables.data.records import (
+    Record,
+    as_list,
+    as_text,
+    as_texts,
+    column_names,
+    embedded_bytes,
+    find_columns,
+    is_turn,
+    read_records,
+)
+from trainables.data.splitting import SPLIT_WORDS
 from trainables.settings import InputError
-from trainables.vqa.data.images import Embedded, ImageName, embedded_bytes
-from trainables.vqa.data.records import SPLIT_VALUES, meaning, read_records
-from trainables.vqa.data.source import Role, Source
+from trainables.vqa.data.images import ImageRef, embed, find_image
+from trainables.vqa.data.source import Source
 
-_USUAL_NAMES: dict[Role, tuple[str, ...]] = {
+_USUAL_NAMES: dict[str, tuple[str, ...]] = {
     "image": ("image", "image_path", "image_name", "img_name", "file_name", "filename", "image_id"),
     "question": ("question",),
     "answer": ("answer", "answers"),
@@ -28,9 +38,8 @@ _USUAL_NAMES: dict[Role, tuple[str, ...]] = {
     "patient": ("patient", "patient_id"),
     "answer_type": ("answer_type",),
     "paraphrase_group": ("paraphrase_group",),
+    "conversations": ("conversations", "conversation", "messages"),
 }
-_REQUIRED = ("image", "question", "answer")
-_CONVERSATION_NAMES = ("conversations", "conversation", "messages")
 _SPEAKERS = {
     "system": "system",
     **dict.fromkeys(["human", "user"], "user"),
@@ -44,7 +53,7 @@ def table(source: Source, root: Path, warnings: list[str]) -> Iterator[Record]:
     unanswered = []
     folders = _ImageFolders(source, root)
     for split, path in _files(source, root):
-        for record in _questions(source, path, warnings):
+        for record in _questions(source, path, split, warnings):
             if split:
                 record["split"] = split
             if source.answer_separator and isinstance(record["answer"], str):
@@ -52,8 +61,8 @@ def table(source: Source, root: Path, warnings: list[str]) -> Iterator[Record]:
             if not as_texts(record["answer"]):
                 unanswered.append(record.place)
                 continue
-            if not isinstance(record["image"], Embedded):
-                record["image"] = folders.image_name(record, path)
+            if not isinstance(record["image"], ImageRef):
+                record["image"] = folders.find(record, path)
             yield record
     if unanswered:
         warnings.append(f"Left out {len(unanswered)} with no answer, the first at {unanswered[0]}.")
@@ -69,13 +78,18 @@ def _files(source: Source, root: Path) -> Iterator[tuple[str, Path]]:
             yield split, match
 
 
-def _questions(source: Source, path: Path, warnings: list[str]) -> list[Record]:
+def _questions(source: Source, path: Path, split: str, warnings: list[str]) -> list[Record]:
     """A record for each question, whose columns are named after their roles."""
-    records = read_records(path, source.columns.get("question", "question"))
-    present = list(dict.fromkeys(name for record in records for name in record))
-    turns = _conversations_column(source, path, present)
+    records = read_records(path, source.columns.get("question", "question"), embed)
+    present, named = column_names(records), dict[str, str | None](source.columns.items())
+    if "question" in named or find_spelling(["question"], present):
+        named.setdefault("conversations", None)
+    if split:
+        named.setdefault("split", None)
+    has_turns = named.get("conversations", find_spelling(_USUAL_NAMES["conversations"], present))
     # A conversation holds its own questions and answers, and may hold its image.
-    columns = _columns(source, path, present, required=() if turns else _REQUIRED)
+    required = () if has_turns else ("image", "question", "answer")
+    columns = find_columns(path, records, _USUAL_NAMES, named, required)
     # The patient's column stays under its own name too, for filters.
     taken = {*columns.values(), *_USUAL_NAMES} - {columns.get("patient")}
     others = [name for name in present if name not in taken]
@@ -83,40 +97,7 @@ def _questions(source: Source, path: Path, warnings: list[str]) -> list[Record]:
         raw.derive(others, **{role: raw.get(name) for role, name in columns.items()})
         for raw in records
     ]
-    if turns:
-        return _conversation_questions(path, records, turns, warnings)
-    return records
-
-
-def _conversations_column(source: Source, path: Path, present: list[str]) -> str | None:
-    """The column of conversations, or None if the table has a question in each row."""
-    if "conversations" in source.columns:
-        return _column(path, "conversations", [source.columns["conversations"]], present)
-    if "question" in source.columns or find_spelling(["question"], present):
-        return None
-    return find_spelling(_CONVERSATION_NAMES, present)
-
-
-def _columns(
-    source: Source, path: Path, present: list[str], required: Sequence[str]
-) -> dict[str, str]:
-    """The table's name for the column of each role."""
-    columns: dict[str, str] = {}
-    for role, usual in _USUAL_NAMES.items():
-        if role in source.columns:
-            columns[role] = _column(path, role, [source.columns[role]], present)
-        elif role in required or find_spelling(usual, present):
-            columns[role] = _column(path, role, usual, present)
-    return columns
-
-
-def _column(path: Path, role: Role, names: Sequence[str], present: list[str]) -> str:
-    if found := find_spelling(names, present):
-        return found
-    raise InputError(
-        f"{path} has no column '{names[0]}'. {suggest(names[0], present)} "
-        f"Name the right one with `columns: {{{role}: NAME}}`."
-    )
+    return _conversation_questions(path, records, warnings) if has_turns else records
 
 
 class _ImageFolders:
@@ -130,10 +111,9 @@ class _ImageFolders:
         # train/1.png and test/1.png are two images, and moving the data renames none.
         self._base = Path(os.path.commonpath([self._fixed_start(text) for text in patterns]))
 
-    def image_name(self, record: Record, table: Path) -> ImageName:
-        return ImageName(
-            self._base, record.text("image"), self._places(self._pattern(record), table)
-        )
+    def find(self, record: Record, table: Path) -> ImageRef:
+        folders = self._places(self._pattern(record), table)
+        return find_image(self._base, record.one("image"), folders)
 
     def _pattern(self, record: Record) -> str:
         if isinstance(self._images, str):
@@ -143,7 +123,7 @@ class _ImageFolders:
                 f"`images` has a folder for each split, but {record.place} has no split. "
                 "Give `files` or a `split` column."
             )
-        split = meaning(record, "split", SPLIT_VALUES)
+        split = record.meaning("split", SPLIT_WORDS)
         if split not in self._images:
             raise InputError(f"`images` has no folder for {split}, the split of {record.place}.")
         return self._images[split]
@@ -171,9 +151,7 @@ class _Turn(NamedTuple):
     images: list[Any]
 
 
-def _conversation_questions(
-    path: Path, rows: list[Record], column: str, warnings: list[str]
-) -> list[Record]:
+def _conversation_questions(path: Path, rows: list[Record], warnings: list[str]) -> list[Record]:
     """A record for each question that a user's turn asks, with its row's other cells.
 
     A question that got no reply has no answer.
@@ -181,18 +159,18 @@ def _conversation_questions(
     records: list[Record] = []
     imageless, follow_ups = [], 0
     for row in rows:
-        turns = _turns(row, column)
+        turns = _turns(row)
         image = _conversation_image(row, turns)
         if image is None:
             imageless.append(row.place)
             continue
-        cells = {name: cell for name, cell in row.items() if name not in (column, "images")}
+        others = row.keys() - {"conversations", "images"}
         asked: list[Record] = []
         for turn in turns:
             # A user's turn may hold the image alone.
             if turn.speaker == "user" and turn.text:
-                question = {"image": image, "question": turn.text, "answer": None}
-                asked.append(Record(turn.place, cells | question))
+                asked.append(row.derive(others, image=image, question=turn.text, answer=None))
+                asked[-1].place = turn.place
             elif turn.speaker == "assistant":
                 if not asked or asked[-1]["answer"] is not None:
                     raise InputError(f"{turn.place} is an answer, but follows no question.")
@@ -216,13 +194,13 @@ def _conversation_questions(
     return records
 
 
-def _turns(row: Record, column: str) -> list[_Turn]:
-    cell = row.get(column, "")
+def _turns(row: Record) -> list[_Turn]:
+    cell = row["conversations"]
     if is_turn(cell) and all(isinstance(values, list) for values in cell.values()):
         # Hugging Face's `Sequence` saves a list of objects as an object of lists.
         cell = [dict(zip(cell, turn, strict=True)) for turn in zip(*cell.values(), strict=False)]
     if not isinstance(cell, list):
-        raise InputError(f"{row.place}: '{column}' must be a list of turns.")
+        raise InputError(f"{row.place}: its conversation must be a list of turns.")
     return [_turn(f"{row.place}, turn {number}", turn) for number, turn in enumerate(cell, 1)]
 
 
@@ -246,13 +224,13 @@ def _turn(place: str, turn: Any) -> _Turn:
                 f"{place} has a part of the type '{part.get('type')}', not text or image."
             )
     text = " ".join(texts).replace(_IMAGE_PLACEHOLDER, " ").strip()
-    speaker = meaning(Record(place, {"speaker": role}), "speaker", _SPEAKERS)
+    speaker = Record(place, {"speaker": role}).meaning("speaker", _SPEAKERS)
     if speaker == "user" and not (any(texts) or images):
         raise InputError(f"{place} has no question.")
     return _Turn(place, speaker, text, images)
 
 
-def _conversation_image(row: Record, turns: list[_Turn]) -> str | Embedded | None:
+def _conversation_image(row: Record, turns: list[_Turn]) -> str | ImageRef | None:
     """The one image that a row names: in `image`, in a list of `images`, or in its turns."""
     in_turns = [image for turn in turns for image in turn.images]
     for cell in (row.get("image"), row.get("images"), in_turns):
@@ -265,5 +243,5 @@ def _conversation_image(row: Record, turns: list[_Turn]) -> str | Embedded | Non
             raise InputError(
                 f"{row.place}: an image must be a path, or bytes in a Parquet column of its own."
             )
-        return images[0] if isinstance(images[0], Embedded) else as_text(images[0])
+        return images[0] if isinstance(images[0], ImageRef) else as_text(images[0])
     return None

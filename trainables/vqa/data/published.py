@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
-from trainables.data.files import first_present, read_text, require_files
-from trainables.data.records import Record
+from trainables.data.files import first_present, read_text, require_all_shards, require_files
+from trainables.data.records import Record, read_records
 from trainables.settings import InputError
-from trainables.vqa.data.images import ImageName
+from trainables.vqa.data.images import embed, find_image
 from trainables.vqa.data.items import normalise_answer
-from trainables.vqa.data.records import read_records
 from trainables.vqa.data.source import Source
 
 _QUESTION_COLUMNS = ("question", "answer", "answer_type")
@@ -22,6 +22,7 @@ _RAD_WORKBOOK_NAMES = {
     "a_type": "answer_type",
 }
 _RAD_MISSPELT_TYPES = {"ATRIB": "ATTRIB", "PRSE": "PRES"}
+_SLAKE_FIELDS = ("content_type", "modality", "location", "base_type", "q_lang")
 _MED_CATEGORIES = ("Modality", "Plane", "Organ", "Abnormality")
 
 
@@ -29,7 +30,7 @@ def vqa_rad(source: Source, root: Path, warnings: list[str]) -> Iterator[Record]
     released = [f"VQA_RAD Dataset Public.{kind}" for kind in ("json", "xml", "xlsx")]
     path = root / source.file if source.file else first_present(root, *released)
     folder = _rad_images(source, root)
-    for raw in read_records(path):
+    for raw in read_records(path, "question"):
         record = raw.derive(**{_RAD_WORKBOOK_NAMES.get(name, name): raw[name] for name in raw})
         split = "test" if record.text("phrase_type").lower().startswith("test") else "train"
         yield _rad_record(record, folder, split, record["qid_linked_id"])
@@ -37,8 +38,8 @@ def vqa_rad(source: Source, root: Path, warnings: list[str]) -> Iterator[Record]
 
 def vqa_rad_mevf(source: Source, root: Path, warnings: list[str]) -> Iterator[Record]:
     """VQA-RAD as MEVF repackaged it, in trainset.json and testset.json."""
-    require_files([root / "trainset.json", root / "testset.json"])
-    train, test = read_records(root / "trainset.json"), read_records(root / "testset.json")
+    require_files(paths := [root / "trainset.json", root / "testset.json"])
+    train, test = (read_records(path, "question") for path in paths)
     # A `frame` row rewords the row numbered one below it, in whichever file that is.
     reworded = {str(int(record["qid"]) + 1) for record in test}
     leaked = {row.text("qid") for row in train if row["phrase_type"] == "frame"} & reworded
@@ -76,10 +77,10 @@ def _rad_images(source: Source, root: Path) -> Path:
 
 def _rad_record(record: Record, folder: Path, split: str, group: object) -> Record:
     types = [name.strip() for name in record.text("question_type").upper().split(",")]
-    image = record.text("image_name").rpartition("/")[2]  # The workbook has URLs.
+    image = record.one("image_name").rpartition("/")[2]  # The workbook has URLs.
     return record.derive(
         (*_QUESTION_COLUMNS, "image_organ", "phrase_type", "evaluation"),
-        image=ImageName(folder, image),
+        image=find_image(folder, image),
         split=split,
         paraphrase_group=group,
         question_type=[_RAD_MISSPELT_TYPES.get(name, name) for name in types],
@@ -99,18 +100,11 @@ def slake(source: Source, root: Path, warnings: list[str]) -> Iterator[Record]:
         )
     folder = source.image_folder(root, root / "imgs")
     for split, path in paths.items():
-        for record in read_records(path):
+        for record in read_records(path, "question"):
             if source.language in ("both", record["q_lang"]):
                 yield record.derive(
-                    (
-                        *_QUESTION_COLUMNS,
-                        "content_type",
-                        "modality",
-                        "location",
-                        "base_type",
-                        "q_lang",
-                    ),
-                    image=ImageName(folder, record.text("img_name")),
+                    (*_QUESTION_COLUMNS, *_SLAKE_FIELDS),
+                    image=find_image(folder, record.one("img_name")),
                     split=split,
                 )
 
@@ -135,7 +129,7 @@ def vqa_med_2019(source: Source, root: Path, warnings: list[str]) -> Iterator[Re
         for record in _barred_lines(path, names):
             yield record.derive(
                 ["question"],
-                image=ImageName(folder, f"{record.text('id')}.jpg"),
+                image=find_image(folder, f"{record.text('id')}.jpg"),
                 answer=record["answer"].split("#") if split == "test" else record["answer"],
                 category=category or record["category"],
                 split=split,
@@ -157,13 +151,15 @@ def _barred_lines(path: Path, names: list[str]) -> Iterator[Record]:
 
 def pathvqa(source: Source, root: Path, warnings: list[str]) -> Iterator[Record]:
     base = root / "pvqa" if (root / "pvqa").is_dir() else root
+    hub = root / "data" if (root / "data").is_dir() else root
     for split, hub_split in (("train", "train"), ("val", "validation"), ("test", "test")):
         pickles = first_present(base, f"qas/{split}/{split}_qa.pkl", f"qas/{split}_vqa.pkl")
-        shards = _shards(root, hub_split)
+        require_all_shards(shards := sorted(hub.glob(f"{hub_split}-*.parquet")))
         if not shards and not pickles.is_file():
             raise InputError(f"Cannot find {root / 'data' / hub_split}-*.parquet or {pickles}.")
         folder = source.image_folder(root, base / "images")
-        for record in (row for path in shards or [pickles] for row in read_records(path)):
+        files = (read_records(path, "question", embed) for path in shards or [pickles])
+        for record in chain.from_iterable(files):
             if "label" in record:
                 scores = record["label"]
                 best_first = sorted(scores, key=lambda answer: -scores[answer])
@@ -173,7 +169,7 @@ def pathvqa(source: Source, root: Path, warnings: list[str]) -> Iterator[Record]
             if shards:
                 image = record["image"]
             else:
-                image = ImageName(folder, f"{split}/{record.text('image')}.jpg")
+                image = find_image(folder, f"{split}/{record.text('image')}.jpg")
             yield record.derive(
                 ["question", "answer"],
                 image=image,
@@ -181,17 +177,6 @@ def pathvqa(source: Source, root: Path, warnings: list[str]) -> Iterator[Record]
                 # PathVQA's papers class an open question by its first word.
                 question_word=re.findall(r"\w+", record.text("question"))[:1],
             )
-
-
-def _shards(root: Path, split: str) -> list[Path]:
-    """The Parquet files of a split on the Hugging Face hub."""
-    folder = root / "data" if (root / "data").is_dir() else root
-    pattern = f"{split}-*.parquet"
-    shards = sorted(folder.glob(pattern))
-    total = re.search(r"-of-(\d+)", shards[0].name) if shards else None
-    if total and int(total[1]) != len(shards):
-        raise InputError(f"{folder} holds {len(shards)} of the {int(total[1])} files {pattern}.")
-    return shards
 
 
 def roco_v2(source: Source, root: Path, warnings: list[str]) -> Iterator[Record]:
@@ -205,7 +190,7 @@ def roco_v2(source: Source, root: Path, warnings: list[str]) -> Iterator[Record]
         folder = first_present(source.image_folder(root, root), *usual)
         for record in read_records(path, "caption"):
             yield record.derive(
-                image=ImageName(folder, f"{record.text('id')}.jpg"),
+                image=find_image(folder, f"{record.text('id')}.jpg"),
                 question=source.question,
                 answer=record["caption"],
                 answer_type="open",

@@ -77,7 +77,8 @@ def test_masks_given_as_their_own_images_are_refused_but_blank_slices_are_not(tm
     for folder in ("images", "masks"):
         save(tmp_path / folder / "blank.png", 0 * WHITE)
     assert problem(tmp_path).describe_data(["scans"]) == [
-        "scans: 9 train (the rest), 1 val (drawn by image), 1 test (drawn by image)"
+        "scans: 9 train (the rest), 1 val (cut from train by image), "
+        "1 test (cut from train by image)"
     ]
     save(tmp_path / "images/3.png", WHITE)
     with pytest.raises(InputError, match=r"3\.png is a copy of its image"):

@@ -195,18 +195,18 @@ def test_a_row_that_is_also_held_out_is_left_out_and_a_shared_patient_refused(tm
         rows.append(f"images/{n}.png,masks/{n}.png,{split},p{n}")
     task = read_csv(tmp_path, *rows, name="x")
     assert ids(task)["train"] == ["images/0.png"] and ids(task)["test"] == ["images/2.png"]
-    assert task.warnings[0].startswith("Left 1 of the 2 train samples out")
-    with pytest.raises(InputError, match=r"patients or groups in more than one split.*: p2\."):
+    assert task.warnings[0].startswith("1 of the 2 train items are also in")
+    with pytest.raises(InputError, match=r"Patients or groups are in more than one split.*: p2\."):
         read_csv(tmp_path, *rows, "images/3.png,masks/3.png,train,P2", name="x")
 
 
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        ("b.png,,train,p", "line 3: the 'mask' cell is empty"),
-        ("b.png,m.png,fold 1,p", "line 3: the split 'fold 1'"),
+        ("b.png,,train,p", "line 3 has nothing under 'mask'"),
+        ("b.png,m.png,fold 1,p", "line 3 has the split 'fold 1'"),
         ("a.png,n.png,train,q", "line 3 lists a.png again"),
-        ("b.png,m.png,test,p", "3 of 3 files are missing: .*a.png"),
+        ("b.png,m.png,test,p", "Cannot find .*a.png"),
     ],
 )
 def test_bad_rows_are_named(tmp_path, row, message):

@@ -119,7 +119,7 @@ def test_camus_mhd_tells_its_two_patient0001_apart(tmp_path):
     raw.write_bytes(WHITE.tobytes())
     assert fingerprint(task.splits["test"]) != before
     raw.unlink()
-    with pytest.raises(InputError, match=r"missing: .*_gt\.raw"):
+    with pytest.raises(InputError, match=r"Cannot find .*_gt\.raw"):
         read(tmp_path, preset="camus")
     for mask in tmp_path.glob("testing/*/*_gt.mhd"):
         mask.unlink()
@@ -164,7 +164,7 @@ def test_chexlocalize_has_a_sample_for_each_finding_shown(tmp_path):
     assert [each.name for each in task.splits["test"]] == ["airspace opacity", "edema"]
     assert all_masks_are(task, MASK)
     task.splits["test"][0].image.unlink()
-    with pytest.raises(InputError, match=r"missing: .*test/patient4/study1/view1_frontal\.jpg"):
+    with pytest.raises(InputError, match=r"Cannot find .*test/patient4/study1/view1_frontal\.jpg"):
         read(tmp_path, preset="chexlocalize")
     (tmp_path / "CheXlocalize/gt_segmentations_val.json").write_text('{"a": {"img_size": [1, 1]}}')
     with pytest.raises(InputError, match=r"val\.json is not of the form"):
@@ -220,8 +220,8 @@ def test_medvlsm_repeats_are_counted_and_warned_of(tmp_path):
     save_pairs(tmp_path, 4)
     save_annotations(tmp_path / "anns", "{}.png", "{}.png", ((0, 0, 1), (2,), (1, 3)))
     assert read(tmp_path, preset="medvlsm", name="x", expect={"train": 3}).warnings == [
-        "Images in more than one split: 1.png.",
-        "Listed more than once in a split: 0.",
+        "Listed more than once in train: 0.",
+        "1 of the 3 train items are also in val or test: 1. Published splits are kept as they are.",
     ]
 
 

@@ -83,15 +83,15 @@ def test_an_image_in_two_splits_stays_only_in_the_later(tmp_path, source, copy, 
     task = read(tmp_path, name="x")
     assert sizes(task) == left and f"{source}/0" not in ids(task)[source]
     [warning] = task.warnings
-    assert warning.startswith(f"Left 1 of the 4 {source} samples out")
+    assert warning.startswith(f"1 of the 4 {source} items") and warning.endswith("left out.")
     kept = read(tmp_path, name="x", published=True)
-    assert sizes(kept) == [4, 4, 4] and "Identical images in different splits" in kept.warnings[0]
+    assert sizes(kept) == [4, 4, 4] and f"{source}/0. Published" in kept.warnings[0]
 
 
 def test_a_test_folder_that_copies_the_training_folder_is_refused(tmp_path):
     save_pairs(tmp_path / "train", 4)
     shutil.copytree(tmp_path / "train", tmp_path / "test")
-    with pytest.raises(InputError, match=r"Every train image .* is also in a later split"):
+    with pytest.raises(InputError, match=r"3 of the 3 train items are also in val or test"):
         read(tmp_path, name="x")
 
 
@@ -105,14 +105,14 @@ def test_a_patient_in_two_folders_is_refused(tmp_path):
 
 def test_each_splits_size_and_origin_are_given_and_so_is_what_was_not_read(root, tmp_path):
     assert read(root, name="x", limit=9, group_pattern=r"\d$").description == (
-        "9 of 16 train (the rest), 2 val (drawn by patient or group), "
-        "2 test (drawn by patient or group)"
+        "9 train (the rest; a subset of 16), 2 val (cut from train by patient or group), "
+        "2 test (cut from train by patient or group)"
     )
     for folder in ("train", "valid", "holdout"):
         save_pairs(tmp_path / "own" / folder, 10)
     task = read(tmp_path / "own", name="x")
     assert task.description == (
-        "9 train (the set's own), 10 val (the set's own), 1 test (drawn by image)"
+        "9 train (the set's own), 10 val (the set's own), 1 test (cut from train by image)"
     )
     assert task.warnings == ["Not read, since they are not train, val or test: holdout."]
 

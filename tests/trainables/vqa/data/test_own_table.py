@@ -106,7 +106,7 @@ def test_a_question_in_two_splits_stays_only_in_the_later(write, read, first, la
     assert [item.question for item in dataset.splits[first]] == ["Where?"]
     assert len(dataset.splits[later]) == 1
     [warning] = dataset.warnings
-    assert f"Left 1 of the 2 {first} questions out" in warning
+    assert f"1 of the 2 {first} items" in warning and "left out" in warning
     assert len(read(file="t.csv", published=True).splits[first]) == 2
 
 
@@ -121,14 +121,14 @@ def test_a_patient_is_drawn_whole_and_refused_in_two_splits(write, read, column,
     assert [len(each) for each in patients] == [3, 1, 1] and len(set().union(*patients)) == 5
     assert dataset.origins == {
         "train": "the rest",
-        "val": "drawn by patient",
-        "test": "drawn by patient",
+        "val": "cut from train by patient",
+        "test": "cut from train by patient",
     }
     assert select([Filter(where={column: sorted(patients[2])})], {"d": dataset}, "test")
 
     rows = [f"{row},{'train' if number else 'test'}" for number, row in enumerate(rows)]
     write("t.csv", "\n".join([f"image,question,answer,{column},split", *rows]))
-    with pytest.raises(InputError, match=r"patients in more than one split.*: p0\."):
+    with pytest.raises(InputError, match=r"Patients .* in more than one split.*: p0\."):
         read(file="t.csv", columns=columns)
 
 
@@ -140,15 +140,19 @@ def test_test_images_that_training_asks_other_questions_of_are_counted(clean, wr
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("t.csv", CSV.replace("answer", "anwser"), "no column 'answer'. Did you mean 'anwser'"),
+        (
+            "t.csv",
+            CSV.replace("answer", "anwser"),
+            "no column named 'answer'. Did you mean 'anwser'",
+        ),
         ("t.csv", CSV.replace("test", "tset"), "line 4 has the split 'tset'. Did you mean 'test'"),
         ("t.csv", CSV.replace("test", ""), "line 4 has the split ''"),
         ("t.csv", CSV.replace("How many?", ""), "line 4 has no question"),
-        ("t.csv", CSV.replace("b.png", ""), "line 4 has no image"),
-        ("t.csv", CSV.replace("b.png", "c.png"), r"1 of its 2 images.*c\.png.*line 4"),
+        ("t.csv", CSV.replace("b.png", ""), "line 4 has nothing under 'image'"),
+        ("t.csv", CSV.replace("b.png", "c.png"), r"Cannot find .*c\.png.*`images`"),
         ("t.csv", CSV.replace("site", "answer_type"), "line 2 has the answer_type '1'"),
         ("t.csv", "image,question,answer\na.png,Why?,\n", "No question .* has an answer"),
-        ("t.json", "[]", "holds no questions"),
+        ("t.json", "[]", "has no rows"),
         ("t.json", json.dumps(ROWS)[:-9], "Cannot read .*line 1 column"),
         ("t.json", "[1, 2]", "list of objects"),
         ("t.json", json.dumps([ROWS[0] | {"answer": [{"text": "x"}]}]), "an answer must be text"),
