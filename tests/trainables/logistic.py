@@ -66,6 +66,9 @@ class Network(nn.Module):
     def forward(self, x):
         return (self.see(x[:, :2]) + self.place(x[:, 2:3]) + self.say(x[:, 3:]))[:, 0]
 
+    def module_group(self, parameter):
+        return MODULES[parameter.partition(".")[0]]
+
 
 class LogisticLearner(PromptedLearner):
     size = SIZE
@@ -88,9 +91,6 @@ class LogisticLearner(PromptedLearner):
     def evaluate(self, split):
         x, y = (torch.tensor(each).float() for each in data(self.task, split))
         return {"accuracy": 100 * ((self.model(x) > 0) == y).float().mean().item()}
-
-    def module_group(self, parameter):
-        return MODULES[parameter.partition(".")[0]]
 
 
 @dataclass(frozen=True, kw_only=True)

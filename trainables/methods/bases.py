@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from trainables.interface import (
     Method,
@@ -24,6 +24,9 @@ from trainables.settings import InputError, Kind
 from trainables.training.learner import Learner, learner_for
 from trainables.training.prompted import PromptedProblem
 from trainables.training.seeding import seed_everything
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 MIXING_CHECK_ITEMS = 8
 
@@ -101,12 +104,6 @@ class ExtendsState(Sequential):
     def score(self, stage: Stage, state: State, split: Split) -> Metrics:
         return self.load(stage, state).evaluate(split)
 
-    def notes(self, problem: Problem) -> list[str]:
-        if self.needs_task and not problem.needs_task:
-            name = type(self).__name__
-            return [f"{name} is told which task a test item is of, which makes its work easier."]
-        return []
-
 
 @dataclass(frozen=True, kw_only=True)
 class ExtendsModel(ExtendsState):
@@ -157,6 +154,20 @@ class TrainsAdapters(ExtendsModel):
         self.attach(stage, learner.model, scoring)
         learner.model.to(stage.device).load_state_dict(state, strict=False)
         return learner
+
+
+def holding(weights: Iterable[tuple[Tensor, Tensor | None]]) -> Callable[[], None]:
+    """An `after_step` hook that puts each weight back as it is now, or the part that a mask marks.
+
+    Masking gradients would not do, since weight decay moves even a weight with no gradient.
+    """
+    held = [(weight, weight.detach().clone(), mask) for weight, mask in weights]
+
+    def put_back() -> None:
+        for weight, before, mask in held:
+            weight.copy_(before if mask is None else before.where(mask, weight))
+
+    return put_back
 
 
 def has_classes(problem: Problem) -> bool:

@@ -77,9 +77,6 @@ class _JointLearner(Learner):
         for learner in self.learners:
             learner.begin_epoch()
 
-    def tallies(self) -> State:
-        return self.learners[0].tallies()
-
     def loss(self, batch: Batch) -> Tensor:
         return self.learners[0].loss(batch)
 

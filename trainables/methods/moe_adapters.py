@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from trainables.interface import Stage, State
-from trainables.methods.bases import TrainsAdapters
+from trainables.methods.bases import TrainsAdapters, holding
 from trainables.settings import ADDED_LATER, InputError, setting
 from trainables.training.learner import learner_for
 
@@ -40,23 +40,12 @@ class MoEAdapters(TrainsAdapters):
 
         # In a fit, `learned` does not yet include the task, which gets a router of its own.
         tasks = len(stage.learned) if scoring else len(stage.learned) + 1
-        model.experts = Experts(
-            model,
-            tasks=tasks,
-            experts=self.experts,
-            active=self.active,
-            rank=self.rank,
-            scale=self.expert_scale,
-            dropout=self.expert_dropout,
-            components=self.components,
-            tolerance=self.tolerance,
-            selects_router=scoring,
-        )
+        model.experts = Experts(model, self, tasks, selects_router=scoring)
 
     def fit(self, stage: Stage, state: State, memory: State) -> State:
         learner = self.adapted(stage, learner_for(stage, {}), state, scoring=False)
         experts: Any = learner.model.experts
-        self.train(stage, learner, after_step=experts.freezing_hook())
+        self.train(stage, learner, after_step=holding(experts.frozen_weights()))
         experts.end_task(learner)
         # The earlier tasks' routers are frozen, so the learner's state leaves them out.
         return {**state, **learner.state()}

@@ -25,22 +25,10 @@ class Experts(nn.Module):
     the task whose autoencoder best reconstructs its image, or none if no autoencoder does so well.
     """
 
-    def __init__(
-        self,
-        model: Any,
-        *,
-        tasks: int,
-        experts: int,
-        active: int,
-        rank: int,
-        scale: float,
-        dropout: float,
-        components: int,
-        tolerance: float,
-        selects_router: bool,
-    ) -> None:
+    def __init__(self, model: Any, method: Any, tasks: int, selects_router: bool) -> None:
+        """`method` is the `MoEAdapters` whose settings size the networks."""
         super().__init__()
-        self.tolerance = tolerance
+        self.tolerance = method.tolerance
         self.selects_router = selects_router
         self.route: Tensor | None = None
         """The present batch's routers, as `Mixture.forward` takes them. None skips the experts."""
@@ -48,31 +36,26 @@ class Experts(nn.Module):
 
         self.mixtures: Any = nn.ModuleList()
         for site in model.blocks():
-            block_rank = min(rank, math.ceil(site.width / 2))
-            mixture = Mixture(site.width, experts, block_rank, active, tasks, scale, dropout)
+            mixture = Mixture(site.width, method, tasks)
             for earlier_router in list(mixture.routers)[:-1]:
                 earlier_router.requires_grad_(False)
             self.mixtures.append(mixture)
             site.change(partial(self._apply_mixture, mixture))
 
         width = sum(site.width for site in model.image_features())
-        self.autoencoders: Any = nn.ModuleList(Autoencoder(width, components) for _ in range(tasks))
+        self.autoencoders: Any = nn.ModuleList(
+            Autoencoder(width, method.components) for _ in range(tasks)
+        )
         self._image_features = record_outputs(model.image_features())
         model.register_forward_pre_hook(self._choose_route)
 
-    def freezing_hook(self) -> Callable[[], None]:
-        """An `after_step` hook that puts back the weights of the frozen experts."""
-        guarded = [
-            (weight, weight.detach().clone(), mixture.frozen)
+    def frozen_weights(self) -> list[tuple[Tensor, Tensor]]:
+        """Each weight of the experts, with a mask of the part that earlier tasks have frozen."""
+        return [
+            (weight, mixture.frozen[:, None, None])
             for mixture in self.mixtures
             for weight in (mixture.down, mixture.up)
         ]
-
-        def put_back() -> None:
-            for weight, before, frozen in guarded:
-                weight.copy_(before.where(frozen[:, None, None], weight))
-
-        return put_back
 
     @torch.no_grad()
     def end_task(self, learner: Learner) -> None:
@@ -124,18 +107,11 @@ class Mixture(nn.Module):
     frozen: Tensor
     """For each expert, whether an earlier task has frozen it."""
 
-    def __init__(
-        self,
-        width: int,
-        experts: int,
-        rank: int,
-        active: int,
-        routers: int,
-        scale: float,
-        dropout: float,
-    ) -> None:
+    def __init__(self, width: int, method: Any, routers: int) -> None:
         super().__init__()
-        self.active, self.scale, self.dropout = active, scale, nn.Dropout(dropout)
+        self.active, self.scale = method.active, method.expert_scale
+        self.dropout = nn.Dropout(method.expert_dropout)
+        experts, rank = method.experts, min(method.rank, math.ceil(width / 2))
         self.down = nn.Parameter(torch.randn(experts, width, rank) / width**0.5)
         self.up = nn.Parameter(torch.zeros(experts, rank, width))
         self.routers = nn.ParameterList(torch.zeros(width, experts) for _ in range(routers))

@@ -85,7 +85,8 @@ class PAEWC(SelfAdaptiveEWC):
         parameters = learner.parameters()
         sizes = [weight.numel() for weight in parameters.values()]
         if self.groups == "modules":
-            chosen = torch.tensor([GROUPS.index(learner.module_group(name)) for name in parameters])
+            model: Any = learner.model
+            chosen = torch.tensor([GROUPS.index(model.module_group(name)) for name in parameters])
         else:
             norms = []
             for tier in GROUPS:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from trainables.interface import Stage, State
-from trainables.methods.bases import ExtendsState, told_the_task
+from trainables.methods.bases import ExtendsState, holding, told_the_task
 from trainables.settings import ADDED_LATER, setting
 from trainables.training.learner import Learner, learner_for, top_level, under_prefix, with_prefix
 
@@ -86,21 +86,12 @@ class PackNet(ExtendsState):
 def _freeze_all_but(
     trained_owner: int, learner: Learner, owners: State, is_first_task: bool
 ) -> Callable[[], None]:
-    """An `after_step` hook that puts back every weight that is not `trained_owner`'s.
+    """An `after_step` hook that holds every weight that is not `trained_owner`'s.
 
-    Masking gradients would not do, since weight decay moves even a weight with no gradient. Biases,
-    normalisation and embeddings have no owner: they are learned on the first task, and then fixed.
+    Biases, normalisation and embeddings have no owner. They are fixed after the first task.
     """
     live = learner.model.state_dict()
-    guarded = owners if is_first_task else learner.state()
-    before = {name: live[name].clone() for name in guarded}
-    may_move = {name: owner == trained_owner for name, owner in owners.items()}
-
-    def put_back() -> None:
-        for name, value in before.items():
-            if name in owners:
-                live[name].copy_(live[name].where(may_move[name], value))
-            else:
-                live[name].copy_(value)
-
-    return put_back
+    return holding(
+        (live[name], owners[name] != trained_owner if name in owners else None)
+        for name in (owners if is_first_task else learner.state())
+    )

@@ -1,8 +1,8 @@
 """Segmentation of the images and masks in a user's folders."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Literal
 
@@ -48,28 +48,25 @@ class FileSegmentation(Segmentation):
         return list(self.datasets)
 
     def pairs(self, task: str, split: Split) -> Preparation:
-        if (task, split) not in self._preparations:
-            samples, size = self._data(task).splits[split], self.model.size
-            self._preparations[task, split] = Preparation(
-                name=f"{task}/{split}",
-                identity=[self.version, size, fingerprint(samples)],
-                run=partial(_decode, f"{task}/{split}", samples, size),
-                size=len(samples) * size * size * 4,
-                reads=[sample.image for sample in samples[:1]],
-            )
-        return self._preparations[task, split]
+        samples, size = self._data(task).splits[split], self.model.size
+        return Preparation(
+            name=f"{task}/{split}",
+            identity=[self.version, size, self._fingerprint(task, split)],
+            run=partial(_decode, f"{task}/{split}", samples, size),
+            size=len(samples) * size * size * 4,
+            reads=[sample.image for sample in samples[:1]],
+        )
 
     def true_masks(self, task: str, split: Split) -> list[Preparation]:
         if self.score_at == "model_size" or split == "train":
             return []
-        samples, resized = self._data(task).splits[split], self.pairs(task, split)
-        version, _, content = resized.identity
+        samples = self._data(task).splits[split]
         return [
             Preparation(
                 name=f"{task}/{split}/masks",
-                identity=[version, content],
+                identity=[self.version, self._fingerprint(task, split)],
                 run=partial(_pack_masks, samples),
-                reads=resized.reads,
+                reads=[sample.image for sample in samples[:1]],
             )
         ]
 
@@ -94,24 +91,21 @@ class FileSegmentation(Segmentation):
         # Even a set's plainest prompt may be written from the mask, as "No tumor" is.
         return replace(source, prompts={**source.prompts, "basic": None})
 
-    def _data(self, task: str) -> TaskData:
+    def _read(self, task: str) -> TaskData:
+        source = self._source(task)
+        root = self.data_root and self.data_root.expanduser().resolve()
+        data = read_task(source, root, self.split_seed)
+        samples = [sample for split in data.splits.values() for sample in split]
+        return replace(data, warnings=data.warnings + check_masks(samples, source))
+
+    @cached_property
+    def _data(self) -> Callable[[str], TaskData]:
         """A task's splits and warnings. Its files are listed and checked only once."""
-        if task not in self._data_by_task:
-            root = self.data_root and self.data_root.expanduser().resolve()
-            source = self._source(task)
-            data = read_task(source, root, self.split_seed)
-            samples = [sample for split in data.splits.values() for sample in split]
-            warnings = data.warnings + check_masks(samples, source)
-            self._data_by_task[task] = replace(data, warnings=warnings)
-        return self._data_by_task[task]
+        return cache(self._read)
 
     @cached_property
-    def _data_by_task(self) -> dict[str, TaskData]:
-        return {}
-
-    @cached_property
-    def _preparations(self) -> dict[tuple[str, Split], Preparation]:
-        return {}
+    def _fingerprint(self) -> Callable[[str, Split], str]:
+        return cache(lambda task, split: fingerprint(self._data(task).splits[split]))
 
 
 def _wording(sample: Sample, row: int) -> dict[str, str]:

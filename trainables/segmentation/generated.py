@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import ClassVar
 
-from trainables.interface import Preparation, Split, Stage
-from trainables.segmentation.problem import Segmentation
+from trainables.interface import Preparation, Split
+from trainables.segmentation.problem import Segmentation, draw_scenes
 from trainables.settings import setting
-from trainables.training.seeding import derive_seed
 
 KINDS = ("polyp", "mole", "xray", "tumor", "heart")
 
@@ -40,20 +38,11 @@ class GeneratedSegmentation(Segmentation):
 
     def pairs(self, task: str, split: Split) -> Preparation:
         count = self.train_images if split == "train" else self.scoring_images
-        recipe = (task.removeprefix("generated_"), split, count, self.model.size)
+        kind, size = task.removeprefix("generated_"), self.model.size
+        recipe = (kind, split, count, size)
         return Preparation(
             name=f"{task}/{split}",
             identity=[self.version, recipe, *(["anywhere"] if self.anywhere else [])],
-            run=partial(_draw, *recipe, self.anywhere),
-            size=count * self.model.size**2 * 4,
+            run=partial(draw_scenes, kind, [kind, split], count, size, self.anywhere),
+            size=count * size**2 * 4,
         )
-
-
-def _draw(
-    kind: str, split: Split, count: int, size: int, anywhere: bool, stage: Stage, folder: Path
-) -> None:
-    from trainables.segmentation.cache import write_split
-    from trainables.segmentation.scenes import SCENES, Canvas
-
-    canvases = (Canvas(size, derive_seed(kind, split, number), anywhere) for number in range(count))
-    write_split(folder, map(SCENES[kind], canvases), count, size)

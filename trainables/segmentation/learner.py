@@ -1,5 +1,6 @@
 """Train, score and use a segmentation model on one task. Equation numbers are PA-EWC's."""
 
+import copy
 import json
 from collections.abc import Iterator
 from dataclasses import replace
@@ -25,9 +26,8 @@ from trainables.segmentation.models.unet import UNet
 from trainables.segmentation.settings import Model, SegmentationSettings
 from trainables.training import workers
 from trainables.training.buffer import concatenate
-from trainables.training.copying import copy_model
 from trainables.training.learner import Batch
-from trainables.training.prompted import Group, PromptedLearner, Tier
+from trainables.training.prompted import PromptedLearner, Tier
 from trainables.training.seeding import seeded
 
 EPSILON = 1e-6
@@ -185,9 +185,6 @@ class SegmentationLearner(PromptedLearner):
         [(predicted, truth)] = self._predicted_and_true("test", torch.tensor([item]))
         return _overlay(data.images[item], truth, predicted)
 
-    def module_group(self, parameter: str) -> Group:
-        return self.model.module_group(parameter)
-
     @cached_property
     def _gets_basic(self) -> Tensor:
         """Which training items have the basic prompt. Outside training, they are evenly spread."""
@@ -239,7 +236,7 @@ class SegmentationLearner(PromptedLearner):
         settings = self.problem.model
         if copy_in_store := self.stage.prepared.get("model/weights"):
             settings = replace(settings, weights=str(copy_in_store))
-        model = copy_model(starting_model(settings, self.stage.seed))
+        model = copy.deepcopy(starting_model(settings, self.stage.seed))
         if pretrained := self.stage.prepared.get("pretrained"):
             model.load_state_dict(load_file(pretrained / "weights.safetensors"), strict=False)
         return model

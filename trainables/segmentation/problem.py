@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from trainables import user_code
 from trainables.data.pretrained import backbone
@@ -65,7 +65,7 @@ class Segmentation(SegmentationSettings):
         needed = [*self._split(task, split), *self._weights]
         if split == "train" and self.train.patience is not None:
             needed += self._split(task, "val")
-        if self._tier_setting(scoring=split != "train") == "adaptive":
+        if (self.prompts.tier if split == "train" else self.prompts.scored) == "adaptive":
             needed.append(self._probe(task))
         return needed
 
@@ -165,7 +165,7 @@ class Segmentation(SegmentationSettings):
         return Preparation(
             name=f"{REFERENCE}/train",
             identity=[count, size],
-            run=partial(_draw_shapes, count, size),
+            run=partial(draw_scenes, "any_shapes", [REFERENCE], count, size, False),
             size=count * size**2 * 4,
         )
 
@@ -188,12 +188,11 @@ class Segmentation(SegmentationSettings):
             uses_model=True,
         )
 
-    def _tier_setting(self, scoring: bool) -> Literal[Tier, "adaptive"]:
-        return self.prompts.scored if scoring else self.prompts.tier
-
     def _tier(self, stage: Stage, task: str, scoring: bool = False) -> Tier:
         """The tier of a task's prompts. Under `adaptive`, it is the one that the probe chose."""
-        tier = "comprehensive" if task == REFERENCE else self._tier_setting(scoring)
+        if task == REFERENCE:
+            return "comprehensive"
+        tier = self.prompts.scored if scoring else self.prompts.tier
         if tier == "adaptive":
             return json.loads((stage.prepared[f"{task}/probe"] / "tier.json").read_text())
         return tier
@@ -237,12 +236,14 @@ def _encode(pairs: str, precision: str, stage: Stage, folder: Path) -> None:
     write_features(folder, stage.prepared[pairs], stage, precision)
 
 
-def _draw_shapes(count: int, size: int, stage: Stage, folder: Path) -> None:
-    from trainables.segmentation.cache import write_split
-    from trainables.segmentation.scenes import Canvas, any_shapes
+def draw_scenes(
+    name: str, seed: Sequence[str], count: int, size: int, moves: bool, stage: Stage, folder: Path
+) -> None:
+    """Fill a folder with pictures from the function of this name in `scenes`."""
+    from trainables.segmentation import cache, scenes
 
-    canvases = (Canvas(size, derive_seed(REFERENCE, number)) for number in range(count))
-    write_split(folder, map(any_shapes, canvases), count, size)
+    canvases = (scenes.Canvas(size, derive_seed(*seed, row), moves) for row in range(count))
+    cache.write_split(folder, map(getattr(scenes, name), canvases), count, size)
 
 
 def _pretrain(problem: Segmentation, stage: Stage, folder: Path) -> None:

@@ -86,9 +86,6 @@ def heart(canvas: Canvas) -> Pair:
     return canvas.pair(wall, "myocardium", "the muscle tissue of the heart", speckle=0.25)
 
 
-SCENES = {scene.__name__: scene for scene in (polyp, mole, xray, tumor, heart)}
-
-
 def any_shapes(canvas: Canvas) -> Pair:
     """For pretraining: up to three shapes of any colour, size and place, on uneven ground."""
     random, size = canvas.random, len(canvas.x)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from trainables.training import workers
+from trainables.training.gradients import Caller
 from trainables.training.learner import Learner, Penalty, SumOfTerms, Term
 
 Pass = tuple[float, Callable[[], Tensor]]
@@ -21,7 +22,7 @@ class Objective:
         self, learner: Learner, penalty: Penalty | None, micro_batch_size: int | None
     ) -> None:
         self._learner, self._penalty, self._micro_batch_size = learner, penalty, micro_batch_size
-        self._module: nn.Module = _Caller(learner.model)
+        self._module: nn.Module = Caller(learner.model)
         self._without_sync: Callable[[], AbstractContextManager[None]] = nullcontext
         if workers.place()[1] > 1:
             shared = nn.parallel.DistributedDataParallel(self._module, find_unused_parameters=True)
@@ -63,14 +64,3 @@ def _passes_of(term: Term, size: int) -> Iterator[Pass]:
     for start in range(0, count, size):
         part = {name: rows[start : start + size] for name, rows in term.batch.items()}
         yield min(size, count - start) / count, partial(term.loss, part)
-
-
-class _Caller(nn.Module):
-    """DistributedDataParallel sees only what is computed inside the `forward` that it wraps."""
-
-    def __init__(self, model: nn.Module) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(self, loss: Callable[[], Tensor], weight: float) -> Tensor:
-        return loss() * weight

@@ -5,6 +5,7 @@ Results are flat vectors over the trained parameters, in the order of `Learner.p
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -89,14 +90,16 @@ def _gradient(value: Tensor, learner: Learner) -> Tensor:
 
 def _per_sample_gradients(learner: Learner, chunks: Iterable[Tensor]) -> Iterator[Tensor]:
     """For each chunk, the gradients of the log-likelihood, with a row for each sample."""
-    likelihood = _Likelihood(learner)
+    caller = Caller(learner.model)
     parameters = {f"model.{name}": weight.detach() for name, weight in learner.parameters().items()}
 
     def of_one_sample(sample: Batch) -> Tensor:
         batch = {name: value[None] for name, value in sample.items()}
 
         def log_likelihood(weights: dict[str, Tensor]) -> Tensor:
-            return torch.func.functional_call(likelihood, weights, (batch,))
+            return torch.func.functional_call(
+                caller, weights, partial(learner.log_likelihood, batch)
+            )
 
         return flatten(torch.func.grad(log_likelihood)(parameters).values())
 
@@ -108,10 +111,12 @@ def _per_sample_gradients(learner: Learner, chunks: Iterable[Tensor]) -> Iterato
             yield torch.func.vmap(of_one_sample)(batch)
 
 
-class _Likelihood(nn.Module):
-    """Lets `functional_call` swap the parameters under `Learner.log_likelihood`."""
+class Caller(nn.Module):
+    """DistributedDataParallel and `functional_call` see only what a `forward` computes."""
 
-    def __init__(self, learner: Learner) -> None:
+    def __init__(self, model: nn.Module) -> None:
         super().__init__()
-        self.model = learner.model
-        self.forward = learner.log_likelihood
+        self.model = model
+
+    def forward(self, compute: Callable[[], Tensor], weight: float = 1.0) -> Tensor:
+        return compute() * weight

@@ -120,10 +120,6 @@ class Learner(ABC):
         """A worker's share or a micro-batch. Override it if the loss compares the `whole` batch."""
         return self.batch(share)
 
-    def tallies(self) -> State:
-        """Counters that `loss` keeps across epochs. A stage that resumes restores them in place."""
-        return {}
-
     def begin_epoch(self) -> None:  # noqa: B027 (optional)
         """Called before each epoch."""
 

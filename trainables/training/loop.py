@@ -37,7 +37,7 @@ def train(
 
     The hooks run without gradients, and epochs count from 1. `before_step` gets the indices of the
     whole batch, after its loss is taken and before the weights move. `carried` is what the hooks
-    hand from one epoch to the next. A stage that resumes restores it, and so does early stopping.
+    or the loss hand from one epoch to the next. Resuming restores it, and so does early stopping.
     """
     stage.log.update(
         parameters=sum(weight.numel() for weight in learner.model.parameters()),
@@ -173,7 +173,6 @@ class _Progress:
             **with_prefix("model", self.learner.state()),
             **with_prefix("best", self.best),
             **self._copy_of_carried(),
-            **with_prefix("tallies", self.learner.tallies()),
         }
         for index, moments in self.optimiser.state_dict()["state"].items():
             state |= with_prefix(f"adam{index}", moments)
@@ -188,8 +187,6 @@ class _Progress:
         self.best = under_prefix(saved, "best")
         self.carried.update(under_prefix(saved, "carried"))
         self.learner.model.load_state_dict(under_prefix(saved, "model"), strict=False)
-        for name, value in under_prefix(saved, "tallies").items():
-            self.learner.tallies()[name].copy_(value)
 
         optimiser_state = {}
         for index, weight in enumerate(self.learner.parameters().values()):

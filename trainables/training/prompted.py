@@ -30,10 +30,6 @@ class PromptedLearner(Learner):
     def batch(self, items: Tensor, tier: Tier | None = None) -> Batch:
         """The training items at these indices, with the task's own prompts or another tier's."""
 
-    @abstractmethod
-    def module_group(self, parameter: str) -> Group:
-        """A parameter's group by its place in the model (PA-EWC's Table 2)."""
-
 
 @dataclass(frozen=True, kw_only=True)
 class PromptedProblem(GradientProblem):

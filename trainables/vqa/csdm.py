@@ -6,6 +6,7 @@ from torch.nn import functional as F
 
 from trainables.vqa.attention import attend, unpacked
 from trainables.vqa.language import Tokens
+from trainables.vqa.settings import ECSASettings
 
 HEADS = 8
 CONTRASTIVE_WIDTH = 128
@@ -87,17 +88,16 @@ def in_batch_negatives(similarity: Tensor) -> Tensor:
     return ~torch.eye(len(similarity), dtype=torch.bool, device=similarity.device)
 
 
-def hard_candidates(similarity: Tensor, count: int) -> Tensor:
-    """Eq. 3, as a mask: for each image, the most similar texts other than its own."""
+def negatives(similarity: Tensor, referee: Tensor, method: ECSASettings) -> tuple[Tensor, Tensor]:
+    """Masks of each image's candidates (eq. 3), and of those that the loss uses (eq. 4)."""
     others = in_batch_negatives(similarity)
+    if method.negatives != "debiased":
+        chosen = others & (method.negatives == "all")  # With none, eq. 5 is exactly zero.
+        return chosen, chosen
     order = similarity.masked_fill(~others, -torch.inf).argsort(descending=True, stable=True)
-    return others & (order.argsort() < count)
-
-
-def debias(candidates: Tensor, referee: Tensor, theta: float) -> Tensor:
-    """Eq. 4: drop the candidates whose text means nearly the same as the anchor's."""
+    candidates = others & (order.argsort() < method.hard_negatives)
     # Rounding can put a cosine above 1, and theta = 1 must keep every candidate.
-    return candidates & ((referee @ referee.T).clamp(max=1) <= theta)
+    return candidates, candidates & ((referee @ referee.T).clamp(max=1) <= method.theta)
 
 
 def contrastive_loss(similarity: Tensor, negatives: Tensor, tau: float) -> Tensor:

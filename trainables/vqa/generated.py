@@ -82,12 +82,6 @@ class GeneratedVQA(VQA):
     def state_bytes(self) -> int:
         return 1_000_000
 
-    def describe_models(self) -> str:
-        return (
-            "The images, the questions and the tiny frozen models are all generated. These scores "
-            "say nothing about real medical data."
-        )
-
 
 def _scene(image: ImageRef) -> dict[str, str]:
     """What an image shows, as the answer to each topic. Its id alone decides."""

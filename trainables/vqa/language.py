@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -113,10 +113,7 @@ class Language:
         self, fused: Sequence[Tensor], prompts: Sequence[str], beams: int, max_tokens: int
     ) -> list[str]:
         """Generate from each question's fused features and prompt."""
-
-        def generate(context: Tokens) -> list[str]:
-            return self.generate(context, beams, max_tokens)
-
+        generate = partial(self.generate, beams=beams, max_tokens=max_tokens)
         return self._cached(fused, prompts, generate, beams, max_tokens)
 
     def log_likelihoods(

@@ -1,7 +1,7 @@
 """A task's training questions and the network, as the training loop wants them."""
 
 from collections import Counter
-from typing import ClassVar, Protocol, cast
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -9,20 +9,22 @@ from torch.nn import functional as F
 
 from trainables.interface import Metrics, Split, Stage, State
 from trainables.training.learner import Batch, Learner
-from trainables.vqa.csdm import CSDM, contrastive_loss
+from trainables.vqa.csdm import CSDM, contrastive_loss, negatives
 from trainables.vqa.language import Tokens, prompt
 from trainables.vqa.memory import Memory
 from trainables.vqa.network import Inputs, Network
-from trainables.vqa.questions import Answer, accuracy
+from trainables.vqa.preparations import WHOLE_DATASET
+from trainables.vqa.questions import accuracy
+from trainables.vqa.settings import ECSASettings
 
 
 class FusionLearner(Learner):
     """The fusion alone, trained by eq. 16. The general methods, such as EWC, work on this."""
 
-    def __init__(self, stage: Stage, state: State, attends: bool = True) -> None:
+    def __init__(self, stage: Stage, state: State, ecsa: ECSASettings | None = None) -> None:
         self.stage = stage
         self.inputs = Inputs(stage, stage.task, "train")
-        self.network = Network(stage, state, self.inputs, attends)
+        self.network = Network(stage, state, self.inputs, ecsa)
         self.model, self.size = self.network.fusion, len(self.inputs.questions)
         self.retrieved: list[list[str]] = [[] for _ in range(self.size)]
         """The answers that each training question's prompt shows. Only ECSA fills them in."""
@@ -55,50 +57,25 @@ class FusionLearner(Learner):
 
     def log_likelihood(self, batch: Batch) -> Tensor:
         language = self.network.language
-        fused = self.fuse(batch["image"], Tokens(batch["text"], batch["text_mask"]))
+        texts = Tokens(batch["text"], batch["text_mask"])
+        # A general method may measure what each layer gives.
+        fused = self.network.fuse(batch["image"], texts, by_layer=not self.network.ecsa)
         prompts = language.encode_prompts(batch["prompt"], batch["prompt_mask"])
         context = language.context(fused, prompts)
         return -language.loss(context, batch["answer"], batch["answer_mask"])
 
-    def fuse(self, images: Tensor, texts: Tokens) -> Tokens:
-        """Layer by layer, because a general method may measure what each layer gives."""
-        with self.network.problem.autocast(self.stage):
-            return self.model(images, texts)
-
     def evaluate(self, split: Split) -> Metrics:
         inputs = Inputs(self.stage, self.stage.task, split)
-        return accuracy(inputs.questions, self.network.answer(inputs, Memory(), 0))
-
-
-class ECSAVariant(Protocol):
-    """What `ECSALearner` asks of ECSA or of one of its ablations, where each is described."""
-
-    attends: ClassVar[bool]
-    retrieves: ClassVar[bool]
-
-    @property
-    def k(self) -> int: ...
-
-    @property
-    def lambda_(self) -> float: ...
-
-    @property
-    def tau(self) -> float: ...
-
-    def negatives(self, similarity: Tensor, referee: Tensor) -> tuple[Tensor, Tensor]: ...
-
-    def extend(self, network: Network, memory: Memory, task: Inputs) -> Memory: ...
-
-    def answer(self, network: Network, inputs: Inputs, memory: Memory) -> list[Answer]: ...
+        return accuracy(inputs.questions, self.network.answer(inputs, Memory()))
 
 
 class ECSALearner(FusionLearner):
     """Adds retrieval from the task's own training items, and the contrastive loss."""
 
-    def __init__(self, stage: Stage, state: State, method: ECSAVariant) -> None:
-        super().__init__(stage, state, method.attends)
+    def __init__(self, stage: Stage, state: State, method: ECSASettings) -> None:
+        super().__init__(stage, state, method)
         self.method, self.earlier_memory = method, Memory.of(state)
-        self.negatives = torch.zeros(2, device=stage.device)
+        self.counts = {"negatives": torch.zeros(2)}
         """How many negatives the loss has used, and how many were candidates."""
 
     def begin_epoch(self) -> None:
@@ -128,23 +105,27 @@ class ECSALearner(FusionLearner):
         referee = F.normalize(self.inputs.pairs(questions, "referee"))
         return {**batch, "anchor": anchor, "pair": pair, "referee": referee}
 
-    def fuse(self, images: Tensor, texts: Tokens) -> Tokens:
-        return self.network.fuse(images, texts)
-
-    def tallies(self) -> State:
-        return {"negatives": self.negatives}
-
     def loss(self, batch: Batch) -> Tensor:
         """Eq. 15: the weighted generation loss, and the contrastive loss."""
         generation = self.method.lambda_ * super().loss(batch)
         if not self.method.attends:
             return generation
         similarity = cast(CSDM, self.model).similarity(batch["anchor"], batch["pair"])
-        candidates, kept = self.method.negatives(similarity.detach(), batch["referee"])
-        self.negatives += torch.stack([kept.sum(), candidates.sum()])
+        candidates, kept = negatives(similarity.detach(), batch["referee"], self.method)
+        counted = torch.stack([kept.sum(), candidates.sum()])
+        self.counts["negatives"] = self.counts["negatives"].to(counted.device) + counted
         return generation + contrastive_loss(similarity, kept, self.method.tau)
 
     def evaluate(self, split: Split) -> Metrics:
         inputs = Inputs(self.stage, self.stage.task, split)
-        memory = self.method.extend(self.network, self.earlier_memory, self.inputs)
-        return accuracy(inputs.questions, self.method.answer(self.network, inputs, memory))
+        return accuracy(inputs.questions, self.network.answer(inputs, self.extended_memory()))
+
+    def extended_memory(self) -> Memory:
+        """The memory with this task's training items too (eq. 11, 12)."""
+        memory, first = self.earlier_memory, self.method.first_memory
+        if not self.method.retrieves:
+            return memory
+        if first and not memory.entries:
+            whole = Inputs(self.stage, WHOLE_DATASET + first, "train")
+            memory = self.network.remember(memory, whole)
+        return self.network.remember(memory, self.inputs)

@@ -12,12 +12,12 @@ import torch
 from torch import Tensor
 
 from trainables.interface import State
+from trainables.training.learner import under_prefix, with_prefix
 from trainables.vqa.questions import Entry, Neighbour, Question
 
 if TYPE_CHECKING:
     import faiss
 
-PREFIX = "memory/"
 # More than float32 arithmetic can add to a cosine of unit vectors.
 _ROUNDING = 1e-4
 # faiss on a GPU returns no more results for one query.
@@ -35,18 +35,16 @@ class Memory:
     @classmethod
     def of(cls, state: State) -> Memory:
         """The memory that a state holds, or an empty one."""
-        if PREFIX + "keys" not in state:
+        if not (own := under_prefix(state, "memory")):
             return cls()
-        rows = json.loads(state[PREFIX + "entries"].numpy().tobytes())
-        return cls([Entry(*row) for row in rows], state[PREFIX + "keys"])
+        return cls(
+            [Entry(*row) for row in json.loads(own["entries"].numpy().tobytes())], own["keys"]
+        )
 
     def state(self) -> State:
         """The memory as tensors, to be stored beside the weights."""
-        text = bytearray(json.dumps(self.entries).encode())
-        return {
-            PREFIX + "keys": self.keys,
-            PREFIX + "entries": torch.frombuffer(text, dtype=torch.uint8),
-        }
+        entries = torch.frombuffer(bytearray(json.dumps(self.entries).encode()), dtype=torch.uint8)
+        return with_prefix("memory", {"keys": self.keys, "entries": entries})
 
     def add(self, task: str, questions: Sequence[Question], keys: Tensor) -> Memory:
         """The memory with a task's questions too (eq. 12). An item has an entry for each task."""

@@ -2,23 +2,25 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from trainables.data.frozen import masked_mean
-from trainables.interface import Split, Stage, State
+from trainables.interface import Metrics, Split, Stage, State
 from trainables.training import workers
+from trainables.training.learner import top_level
 from trainables.training.seeding import seeded
 from trainables.vqa.csdm import CSDM, Concatenation
 from trainables.vqa.language import Language, Tokens, load_language, padded, prompt
-from trainables.vqa.memory import PREFIX, Memory
+from trainables.vqa.memory import Memory
 from trainables.vqa.preparations import FeatureTable, pair_text
-from trainables.vqa.questions import Answer, Neighbour, Question, read_questions
-from trainables.vqa.settings import VQASettings
+from trainables.vqa.questions import Answer, Neighbour, Question, read_questions, score_answers
+from trainables.vqa.settings import ECSASettings, VQASettings
 
 T = TypeVar("T")
 _BATCH = 32
@@ -74,26 +76,19 @@ class Inputs:
         return self._tables[name]
 
 
-class _Asked(NamedTuple):
-    """A batch for the decoder."""
-
-    features: Sequence[Tensor]
-    prompts: Sequence[str]
-    questions: Sequence[Question]
-
-
 class Network:
     """The fusion with a state's weights, and the frozen decoder that reads what it makes."""
 
-    def __init__(self, stage: Stage, state: State, inputs: Inputs, attends: bool = True) -> None:
+    def __init__(
+        self, stage: Stage, state: State, inputs: Inputs, ecsa: ECSASettings | None = None
+    ) -> None:
         self.stage, self.problem = stage, cast(VQASettings, stage.problem)
-        self.settings = self.problem.model
+        self.settings, self.ecsa = self.problem.model, ecsa
         # The starting weights are the same whichever task comes first.
         with seeded(stage.seed, "fusion"):
-            fusion_class = CSDM if attends else Concatenation
+            fusion_class = Concatenation if ecsa and not ecsa.attends else CSDM
             self.fusion = fusion_class(*inputs.widths())
-        weights = {name: tensor for name, tensor in state.items() if not name.startswith(PREFIX)}
-        if weights:
+        if weights := top_level(state):
             self.fusion.load_state_dict(weights)
         self.fusion.to(stage.device)
 
@@ -102,9 +97,9 @@ class Network:
         folder = self.stage.prepared["model/language"]
         return load_language(folder, self.stage.device, self.problem.precision)
 
-    def fuse(self, images: Tensor, texts: Tokens) -> Tokens:
+    def fuse(self, images: Tensor, texts: Tokens, by_layer: bool = False) -> Tokens:
         with self.problem.autocast(self.stage):
-            if isinstance(self.fusion, CSDM):
+            if isinstance(self.fusion, CSDM) and not by_layer:
                 return self.fusion.folded(images, texts)
             return self.fusion(images, texts)
 
@@ -116,56 +111,57 @@ class Network:
         return memory.add(inputs.task, inputs.questions, self.keys(inputs))
 
     @torch.no_grad()
-    def answer(self, inputs: Inputs, memory: Memory, k: int) -> list[Answer]:
-        """Answer each question with `k` retrieved answers in its prompt (§3.4.2).
+    def answer(self, inputs: Inputs, memory: Memory) -> list[Answer]:
+        """Answer each question, with the answers that ECSA retrieves in its prompt (§3.4.2).
 
         The only true answers that it reads are those in the memory.
         """
+        ecsa, settings = self.ecsa, self.settings
         fused: list[Tokens] = self._cached("tokens", inputs, list)
-        neighbours = memory.search(_keys(fused), k, self.stage.device)
-        settings = self.settings
+        memory = memory.only(inputs.task) if ecsa and ecsa.search == "task" else memory.distinct()
+        neighbours = memory.search(_keys(fused), ecsa.k if ecsa else 0, self.stage.device)
 
-        def generate(batch: _Asked) -> list[str]:
-            features, prompts, _ = batch
+        def generate(features: Sequence[Tensor], prompts: Sequence[str], _: object) -> list[str]:
             return self.language.answer(
                 features, prompts, settings.beams, settings.max_answer_tokens
             )
 
-        answers = workers.spread(generate, self._asked(inputs, fused, neighbours))
-        return [*map(Answer, chain.from_iterable(answers), neighbours)]
+        return [*map(Answer, self._ask(generate, inputs, fused, neighbours), neighbours)]
 
     @torch.no_grad()
     def measure(self, inputs: Inputs, answers: Sequence[Answer]) -> dict[str, list[float]]:
         """Each question's value in each of the problem's `measures` that this fusion has."""
         found = {}
         if "log_likelihood" in self.problem.measures:
-            found["log_likelihood"] = self._log_likelihoods(inputs, answers)
+            fused: list[Tokens] = self._cached("tokens", inputs, list)
+            measure = partial(
+                self.language.log_likelihoods, max_tokens=self.settings.max_answer_tokens
+            )
+            neighbours = [answer.neighbours for answer in answers]
+            found["log_likelihood"] = self._ask(measure, inputs, fused, neighbours)
         if "matching" in self.problem.measures and isinstance(self.fusion, CSDM):
             found["matching"] = _matching(self.fusion, inputs)
-        return {measure: values for measure, values in found.items() if values}
+        return {name: values for name, values in found.items() if values}
 
-    def _log_likelihoods(self, inputs: Inputs, answers: Sequence[Answer]) -> list[float]:
-        def measure(batch: _Asked) -> list[float]:
-            features, prompts, questions = batch
-            truth = [question.answers[0] for question in questions]
-            limit = self.settings.max_answer_tokens
-            return self.language.log_likelihoods(features, prompts, truth, limit)
-
-        fused: list[Tokens] = self._cached("tokens", inputs, list)
-        asked = self._asked(inputs, fused, [answer.neighbours for answer in answers])
-        return [*chain.from_iterable(workers.spread(measure, asked))]
-
-    def _asked(
-        self, inputs: Inputs, fused: Sequence[Tokens], neighbours: Sequence[Sequence[Neighbour]]
-    ) -> list[_Asked]:
+    def _ask(
+        self,
+        decode: Callable[[Sequence[Tensor], Sequence[str], Sequence[str]], list[T]],
+        inputs: Inputs,
+        fused: Sequence[Tokens],
+        neighbours: Sequence[Sequence[Neighbour]],
+    ) -> list[T]:
+        """What `decode` makes of each batch's features, prompts and true answers, joined."""
         rows = [vectors[mask] for batch in fused for vectors, mask in zip(*batch, strict=True)]
         prompts = [
             prompt(question.text, [neighbour.entry.answer for neighbour in found])
             for question, found in zip(inputs.questions, neighbours, strict=True)
         ]
+        truth = [question.answers[0] for question in inputs.questions]
         size = self.settings.answer_batch
-        parts = _batches(rows, size), _batches(prompts, size), _batches(inputs.questions, size)
-        return [*map(_Asked, *parts)]
+        batches = zip(
+            _batches(rows, size), _batches(prompts, size), _batches(truth, size), strict=True
+        )
+        return [*chain.from_iterable(workers.spread(lambda batch: decode(*batch), [*batches]))]
 
     def _cached(self, name: str, inputs: Inputs, keep: Callable[[Iterable[Tokens]], T]) -> T:
         """What `keep` makes of the fused inputs, cached for as long as the weights stay the same.
@@ -190,6 +186,16 @@ class Network:
     def _fuse_all(self, inputs: Inputs) -> Iterator[Tokens]:
         for questions in _batches(inputs.questions):
             yield self.fuse(inputs.images(questions), inputs.texts(questions))
+
+
+def score(stage: Stage, state: State, split: Split, ecsa: ECSASettings | None = None) -> Metrics:
+    """Score a state of ECSA's, or without it a fusion that has no memory."""
+    inputs = Inputs(stage, stage.task, split)
+    if not inputs.questions:
+        return {}
+    network = Network(stage, state, inputs, ecsa)
+    answers = network.answer(inputs, Memory.of(state))
+    return score_answers(stage, inputs.questions, answers, network.measure(inputs, answers))
 
 
 def _matching(csdm: CSDM, inputs: Inputs) -> list[float]:

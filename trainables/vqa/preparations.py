@@ -43,18 +43,12 @@ class Catalogue:
 
     def inputs(self, task: str, split: Split) -> list[Preparation]:
         """A task's questions, and the frozen features of their data sets."""
-        return [self.questions(task, split), *self._of_datasets(task, split, "images", "texts")]
+        return [self.questions(task, split), *self.features(task, split, "images", "texts")]
 
-    def pairs(self, task: str) -> list[Preparation]:
-        """What the contrastive loss reads: features that have seen an answer."""
-        return self._of_datasets(task, "train", "pairs", "referee")
-
-    def held_out_pairs(self, task: str, split: Split) -> list[Preparation]:
-        """What `matching` reads. No answer is generated from these."""
-        return self._of_datasets(task, split, "pairs")
-
-    def language(self) -> Preparation:
-        return self.backbone("language")
+    def features(self, task: str, split: Split, *kinds: str) -> list[Preparation]:
+        """`images`, or the kinds of `text_features`, for each of a task's data sets."""
+        names = sorted({item.dataset for item in self.items(task, split)})
+        return [self._features(name, split, kind) for name in names for kind in kinds]
 
     def selected(self, task: str, split: Split) -> list[Item]:
         """All the items that a task's filters select, before any limit on their number."""
@@ -100,10 +94,6 @@ class Catalogue:
             for item in self.items(task, split)
         ]
         return questions_file(task, split, rows)
-
-    def _of_datasets(self, task: str, split: Split, *kinds: str) -> list[Preparation]:
-        names = sorted({item.dataset for item in self.items(task, split)})
-        return [self._features(name, split, kind) for name in names for kind in kinds]
 
     def _dataset_features(self, name: str, split: Split, kind: str) -> Preparation:
         items = self.dataset(name).splits[split]

@@ -1,11 +1,11 @@
-"""The VQA problem's settings, and the data and the models that they name."""
+"""The settings of the VQA problem and of ECSA, and the data and the models that they name."""
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from trainables.data.pretrained import backbone
-from trainables.interface import Preparation
+from trainables.interface import Method, Preparation
 from trainables.settings import ADDED_LATER, Settings, setting
 from trainables.training.learner import GradientProblem
 from trainables.vqa.data import (
@@ -21,6 +21,7 @@ from trainables.vqa.data import (
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+Negatives = Literal["debiased", "all", "none"]
 BIOMED_CLIP = "microsoft/BiomedCLIP-PubMedBERT_256-vit_base_patch16_224"
 
 
@@ -88,3 +89,33 @@ class VQASettings(GradientProblem):
 
     def backbone(self, role: str) -> Preparation:
         return backbone(role, getattr(self.model, role))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ECSASettings(Method):
+    """All that the learner and the network need of ECSA, or of one of its ablations."""
+
+    attends: ClassVar[bool] = True
+    """Whether the fusion is the CSDM with its contrastive loss, and not a plain projection."""
+    retrieves: ClassVar[bool] = True
+    """Whether there is a memory."""
+    negatives: ClassVar[Negatives] = "debiased"
+    """The texts that the contrastive loss sets against each image's own."""
+
+    csdm: Literal["frozen", "continual"] = setting(
+        "frozen",
+        "Train on the first task only (frozen), or on each, keeping the old keys (continual).",
+    )
+    lambda_: float = setting(1.0, "The weight of the generation loss (eq. 15).", ge=0)
+    tau: float = setting(0.07, "The contrastive temperature (eq. 5).", gt=0)
+    theta: float = setting(
+        0.85, "The referee drops negatives above this cosine (eq. 4).", ge=-1, le=1
+    )
+    hard_negatives: int = setting(5, "Candidates mined for each image (eq. 3).", ge=1)
+    k: int = setting(3, "Answers retrieved for each question (eq. 14).", ge=1)
+    search: Literal["all", "task"] = setting(
+        "all", "Retrieve from the whole memory, or from the scored task's part (Table 2)."
+    )
+    first_memory: str | None = setting(
+        None, "A data set, such as ROCO-v2, whose training items begin the memory (eq. 11)."
+    )

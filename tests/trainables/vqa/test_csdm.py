@@ -20,9 +20,14 @@ def rows(mask):
 
 
 def test_eq_3_takes_the_most_similar_other_texts():
-    assert rows(csdm.hard_candidates(SIMILARITY, 2)) == [[2, 3], [0, 2], [0, 1], [1, 2]]
-    assert rows(csdm.hard_candidates(SIMILARITY, 1))[1] == [0]
-    assert rows(csdm.hard_candidates(SIMILARITY, 9))[0] == [1, 2, 3]
+    assert rows(csdm.negatives(SIMILARITY, REFEREE, ECSA(hard_negatives=2))[0]) == [
+        [2, 3],
+        [0, 2],
+        [0, 1],
+        [1, 2],
+    ]
+    assert rows(csdm.negatives(SIMILARITY, REFEREE, ECSA(hard_negatives=1))[0])[1] == [0]
+    assert rows(csdm.negatives(SIMILARITY, REFEREE, ECSA(hard_negatives=9))[0])[0] == [1, 2, 3]
 
 
 @pytest.mark.parametrize(
@@ -35,11 +40,11 @@ def test_eq_3_takes_the_most_similar_other_texts():
     ],
 )
 def test_eq_4_drops_what_the_referee_finds_alike(method, expected):
-    assert rows(method.negatives(SIMILARITY, REFEREE)[1]) == expected
+    assert rows(csdm.negatives(SIMILARITY, REFEREE, method)[1]) == expected
 
 
 def test_eq_5_against_a_sum_by_hand():
-    kept = ECSA(hard_negatives=2, theta=0.5).negatives(SIMILARITY, REFEREE)[1]
+    kept = csdm.negatives(SIMILARITY, REFEREE, ECSA(hard_negatives=2, theta=0.5))[1]
     second = -math.log(math.exp(1.6) / (math.exp(1.6) + 2 * math.exp(0.4)))
     third = -math.log(math.exp(0.2) / (math.exp(0.2) + math.exp(1.2)))
     assert csdm.contrastive_loss(SIMILARITY, kept, 0.5).item() == pytest.approx(

@@ -106,8 +106,8 @@ def test_which_edits_change_which_preparations(nodes, own, tiny_models, tmp_path
 def test_subsets_are_stated(own):
     assert not any("subset" in each for each in own().notes(["all"]))
     assert own(max_train_items=5, max_scored_items=4).notes(["all", "red"])[-2:] == [
-        "Training and the memory use a fixed subset of the questions: all 5 of 12, red 4 of 4.",
-        "Test scores use a fixed subset of the questions: all 4 of 6, red 2 of 2.",
+        "A fixed subset of the train questions is used: all 5 of 12, red 4 of 4.",
+        "A fixed subset of the test questions is used: all 4 of 6, red 2 of 2.",
     ]
 
 

@@ -32,7 +32,7 @@ class PromptedModel(nn.Module, ABC):
         """Logits [batch, height, width] for RGB images [batch, 3, height, width] in 0 to 1."""
 
     def module_group(self, parameter: str) -> Group:
-        """For `pa_ewc.groups=modules`: see `PromptedLearner.module_group`."""
+        """For `pa_ewc.groups=modules`: a parameter's group by its place (PA-EWC's Table 2)."""
         raise NotImplementedError("groups=modules needs the model's module_group(parameter)")
 
     def in_decoder(self, parameter: str) -> bool:

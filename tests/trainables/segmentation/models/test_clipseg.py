@@ -78,7 +78,9 @@ def test_gradients_reach_every_tensor_of_vision_text_and_decoder(bench, folder):
     for name, each in learner.model.named_parameters():
         # A softmax ignores the bias of its keys.
         assert each.grad.any() or name.endswith("k_proj.bias"), name
-    assert {(name.split(".")[0], learner.module_group(name)) for name in learner.parameters()} == {
+    assert {
+        (name.split(".")[0], learner.model.module_group(name)) for name in learner.parameters()
+    } == {
         *((f"vision_{part}", "visual") for part in ("embeddings", "norm", "layers")),
         ("text_model", "medical"),
         ("text_projection", "medical"),
