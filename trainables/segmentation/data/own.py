@@ -10,7 +10,7 @@ from pathlib import Path
 from trainables.data import files
 from trainables.data.names import first_few, snake_case
 from trainables.data.records import GROUP_COLUMNS, find_columns, read_table
-from trainables.data.splitting import SPLIT_WORDS
+from trainables.data.splitting import SPLIT_WORDS, SPLITS
 from trainables.segmentation.data import pairing
 from trainables.segmentation.data.sample import MaskFile, Sample, per_label
 from trainables.segmentation.data.source import Source
@@ -38,8 +38,15 @@ def folders(root: Path, source: Source, warnings: list[str]) -> Iterator[Sample]
     split_folders = [entry for entry in root.iterdir() if entry.name.lower() in SPLIT_WORDS]
     if files.locate(root, source.images or "images").is_dir():
         split_folders = []
-    others = sorted({*root.iterdir()} - {*split_folders}) if split_folders else []
-    if unread := [each.name for each in others if each.is_dir() and files.walk(each)]:
+    others = (
+        sorted({*filter(Path.is_dir, root.iterdir())} - {*split_folders}) if split_folders else []
+    )
+    if unread := [each.name for each in others if pairing.pictures(files.walk(each))]:
+        if {SPLIT_WORDS[each.name.lower()] for each in split_folders} != {*SPLITS}:
+            raise InputError(
+                f"A split of {root} would be cut from train, although {first_few(unread)} may be "
+                "that split. Name it train, val or test, or move it out of `root`."
+            )
         warnings.append(f"Not read, since they are not train, val or test: {first_few(unread)}.")
     for base in sorted(split_folders) or [root]:
         for name, image, masks in _pairs_in(base, source, warnings):

@@ -110,10 +110,11 @@ def test_each_splits_size_and_origin_are_given_and_so_is_what_was_not_read(root,
     )
     for folder in ("train", "valid", "holdout"):
         save_pairs(tmp_path / "own" / folder, 10)
+    with pytest.raises(InputError, match="holdout may be that split"):
+        read(tmp_path / "own", name="x")
+    save_pairs(tmp_path / "own" / "test", 10)
     task = read(tmp_path / "own", name="x")
-    assert task.description == (
-        "9 train (the set's own), 10 val (the set's own), 1 test (cut from train by image)"
-    )
+    assert task.description.endswith("10 val (the set's own), 10 test (the set's own)")
     assert task.warnings == ["Not read, since they are not train, val or test: holdout."]
 
 
