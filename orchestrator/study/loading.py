@@ -132,9 +132,10 @@ def _classes(settings: SweepSettings, problem: Problem) -> list[str]:
         known = problem.class_names()
     except InputError as error:
         if is_number or not asked:
-            raise InputError(
-                f"{error}\nIf the data is on S3 or only on a cluster, list its classes in classes=."
-            ) from None
+            root = getattr(problem, "data_root", None)
+            elsewhere = "\nIf the data is on S3 or only on a cluster, list its classes in classes=."
+            is_here = isinstance(root, Path) and root.expanduser().exists()
+            raise InputError(f"{error}{'' if is_here else elsewhere}") from None
         known = []  # Planning meets any fault of the data again, on a machine that has it.
     if known is None:
         raise InputError(f"increment= orders classes, and {settings.problem} has only tasks")

@@ -40,7 +40,7 @@ def test_an_example_runs_as_printed(example, rest_of_page, sweep, request, monke
         assert swept.status == 0, swept.said
         assert swept.table("runs").final.notna().all()
         return
-    if "scores.csv" in example or "my-sweep" in example:
+    if "read_csv" in example or "my-sweep" in example:
         shutil.copytree(request.getfixturevalue("reference").out, "results/my-sweep")
         shutil.copy("results/my-sweep/scores.csv", ".")
     Image.new("RGB", (32, 32)).save("scan.png")
