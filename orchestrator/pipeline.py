@@ -22,7 +22,7 @@ from orchestrator.planning.explaining import describe_plan, notes_on
 from orchestrator.planning.graph import ScoredGraph
 from orchestrator.planning.plan import Plan, make_plan
 from orchestrator.results.folder import claimed, write_plan
-from orchestrator.results.outcomes import SearchResult, SweepInfo, SweepResult
+from orchestrator.results.outcomes import Result, SweepInfo
 from orchestrator.results.reruns import mark_finished, message_if_finished, set_scores_aside
 from orchestrator.samplers import Sampler, make_sampler
 from orchestrator.store import Store
@@ -136,7 +136,7 @@ class Loop:
                 self._round = self._ask_and_plan()
         self._clock.save()
 
-    def result(self) -> SweepResult | SearchResult:
+    def result(self) -> Result:
         """What has been found so far. Any thread may ask."""
         with self._lock:
             return self._sampler.result(self._round.scored() if self._round else ())

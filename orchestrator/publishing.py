@@ -1,5 +1,6 @@
 """The end of a sweep: its tables and its report, and what it tells the user."""
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -9,10 +10,11 @@ import pandas as pd
 from orchestrator.planning.costs import costs_of_finished
 from orchestrator.planning.graph import Graph, ScoredGraph
 from orchestrator.planning.timings import Timings, timings_file
-from orchestrator.report import Findings, find, write_report
+from orchestrator.report import Report, find, make_report, write_report
 from orchestrator.report.extras import extras_of
 from orchestrator.report.narrator import for_terminal
-from orchestrator.report.search_page import write_search_report
+from orchestrator.report.sensitivity import Sensitivity
+from orchestrator.report.settings import narrate_search, search_exhibits
 from orchestrator.results.about import About, about_search, about_sweep
 from orchestrator.results.folder import (
     chosen_folder,
@@ -23,7 +25,7 @@ from orchestrator.results.folder import (
 )
 from orchestrator.results.items import write_items
 from orchestrator.results.logs import write_logs
-from orchestrator.results.outcomes import ExecutionSummary, SearchResult, SweepInfo, SweepResult
+from orchestrator.results.outcomes import ExecutionSummary, Result, SweepInfo
 from orchestrator.results.predictions import write_predictions
 from orchestrator.results.reruns import ALL_STORED, note_replaced_scores
 from orchestrator.results.search_tables import search_tables, trial_table, write_optuna_database
@@ -32,17 +34,19 @@ from orchestrator.store import Store
 from orchestrator.wording import count, duration, size
 from trainables import OUTSIDE_STATE, InputError
 
+WITHOUT_THE_SPACE = "# The study without the space, with the chosen settings:"
+
 
 def publish(
     out: Path,
     sweep: SweepInfo,
-    result: SweepResult | SearchResult,
+    result: Result,
     summary: ExecutionSummary,
     store: Store,
     has_grown: bool,
 ) -> tuple[str, str]:
     """Write the results folder. Returns what to say of the scores, and of the files."""
-    if isinstance(result, SearchResult):
+    if result.search:
         return _publish_search(out, sweep, result, summary, store)
     if not result.scored.graph.runs:
         raise InputError(
@@ -54,12 +58,10 @@ def publish(
         write_plan(out, sweep)
     about = about_sweep(sweep, result.scored.graph)
     about = replace(about, notes=[*result.ending, *about.notes], found=result.found_orders)
-    findings = _write_sweep(out, about, result.scored, summary, store)
-    files = [
-        f"Report   {out / 'report.html'}",
-        f"Tables   {out / 'summary.csv'}, runs.csv, scores.csv, stages.csv",
-    ]
-    return "\n".join(["", for_terminal(findings), *result.ending]), "\n".join(files)
+    report = _write_results(out, about, result.scored, summary, store)
+    write_report(out, report)
+    files = f"Report   {out / 'report.html'}\nTables   {out / 'summary.csv'}, runs.csv, scores.csv"
+    return "\n".join(["", for_terminal(report.findings), *result.ending]), files
 
 
 def describe_work(out: Path, summary: ExecutionSummary) -> str:
@@ -87,9 +89,11 @@ def describe_work(out: Path, summary: ExecutionSummary) -> str:
 
 
 def _publish_search(
-    out: Path, sweep: SweepInfo, search: SearchResult, summary: ExecutionSummary, store: Store
+    out: Path, sweep: SweepInfo, result: Result, summary: ExecutionSummary, store: Store
 ) -> tuple[str, str]:
     """The chosen trial ends as a sweep of its own, in a folder inside the search's."""
+    search = result.search
+    assert search
     write_logs(out, [], summary, store)
     write_failures(out, summary)
     write_optuna_database(out, search)
@@ -97,31 +101,46 @@ def _publish_search(
     if search.chosen is None:
         return "", f"Every trial failed, so none is chosen.\nTrials   {out / 'points.csv'}"
 
-    closing_tables, tested = [], {}
+    reports, command = {}, search.space.command_for(search.chosen.values)
     picked = f"{search.chosen} was chosen for {search.space.method} on validation data."
-    for variant, scored in search.chosen_runs.items():
+    for variant, scored in result.tested.items():
         folder, graph = chosen_folder(out, variant), scored.graph
         folder.mkdir(parents=True, exist_ok=True)
         chosen = sweep._replace(id=graph.id, study=graph.study, notes=[picked, *sweep.notes])
         write_plan(folder, chosen)
         # The plan's savings are the whole search's, so this report gives only what was spent.
-        about = replace(about_sweep(chosen, graph), compute={})
-        findings = tested[variant] = _write_sweep(folder, about, scored, summary, store)
-        subject = f" of the chosen trial on {variant}" if variant else " of the chosen trial"
-        closing_tables.append(f"\n{for_terminal(findings, subject)}")
+        about = replace(about_sweep(chosen, graph), compute={}, variant=variant)
+        about = replace(about, commands=[*about.commands, f"{WITHOUT_THE_SPACE}\n{command}"])
+        reports[variant] = _write_results(folder, about, scored, summary, store)
+        write_report(folder, reports[variant], only=["summary.csv"])
 
-    tables = search_tables(search)
-    scores = tables.pop("scores")
-    about = _with_warnings(about_search(sweep), note_replaced_scores(out, scores))
-    write_scores(out, scores, about)
-    for name, table in tables.items():
-        write_table(out / f"{name}.csv", table)
-    return "\n".join(closing_tables), write_search_report(out, search, about, tested, store)
+    tested = {variant: report.findings for variant, report in reports.items()}
+    found, first = Sensitivity(search, result.tested, store), next(iter(reports.values()))
+    told, exhibits = narrate_search(found, tested), search_exhibits(found, tested)
+    tables = search_tables(result, {variant: own.summary for variant, own in tested.items()})
+    exhibits.add_numbers("summary", tables["summary"])
+    notes = note_replaced_scores(out, tables["scores"])
+    write_scores(out, tables["scores"], _with_warnings(about_search(sweep), notes))
+    write_table(out / "runs.csv", tables["runs"])
+    # The search's page is that of its first variant, with the trials.
+    page = first._replace(
+        told=told._replace(warnings=[*notes, *told.warnings]).then(first.told),
+        exhibits=first.exhibits | exhibits,
+        links=[chosen_folder(Path(), name) / "report.html" for name in reports if name],
+    )
+    write_report(out, page, only=exhibits.files)
+    scores = [f"\n{for_terminal(findings)}" for findings in tested.values()]
+    files = [
+        f"{WITHOUT_THE_SPACE}\n  {command}",
+        f"Report   {out / 'report.html'}, sensitivity.pdf, points.csv",
+        f"Optuna   optuna-dashboard {shlex.quote('sqlite:///' + str(out / 'optuna.db'))}",
+    ]
+    return "\n".join(["", picked, *scores, "", *told.warnings, *told.verdict]), "\n".join(files)
 
 
-def _write_sweep(
+def _write_results(
     out: Path, about: About, scored: ScoredGraph, summary: ExecutionSummary, store: Store
-) -> Findings:
+) -> Report:
     tables = make_tables(scored, store)
     items = write_items(out / "items.parquet", scored, store)
     warnings = [
@@ -146,10 +165,8 @@ def _write_sweep(
     write_logs(out, [scored.graph], summary, store)
     write_predictions(out / "predictions.csv", scored.graph, store)
     write_failures(out, summary)
-    findings = find(tables.scores, about, planned=tables.runs)
-    extras = extras_of(scored.graph, tables, findings, store)
-    write_report(out, findings, extras._replace(items=items.table))
-    return findings
+    findings = replace(find(tables.scores, about, planned=tables.runs), items=items.table)
+    return make_report(findings, extras_of(scored.graph, tables, findings, store))
 
 
 def _with_warnings(about: About, warnings: list[str]) -> About:

@@ -1,13 +1,12 @@
 """The report: one HTML file that opens offline, with its figures and tables also as files.
 
-    findings = find(scores, about)          # every number, computed once
-    write_report(out, findings, Extras())   # the sentences, figures and tables that show them
-
-`search_page` writes the page of a hyper-parameter search through the same `writing`.
+findings = find(scores, about)              # every number, computed once
+report = make_report(findings, Extras())    # the sentences, figures and tables that show them
+write_report(out, report)
 """
 
 from orchestrator.report.extras import Extras
 from orchestrator.report.findings import Findings, find
-from orchestrator.report.page import write_report
+from orchestrator.report.page import Report, make_report, write_report
 
-__all__ = ["Extras", "Findings", "find", "write_report"]
+__all__ = ["Extras", "Findings", "Report", "find", "make_report", "write_report"]

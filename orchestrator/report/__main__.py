@@ -30,7 +30,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.cli import SUCCESS, read_options, run_command
-from orchestrator.report import Extras, write_report
+from orchestrator.report import Extras, make_report, write_report
 from orchestrator.report.from_table import Options, claim, find_in_table
 from orchestrator.report.narrator import for_terminal
 from orchestrator.results.folder import naming_a_full_disk
@@ -66,7 +66,7 @@ def _report(arguments: Sequence[str]) -> int:
     source = about.sweep or ",".join(str(path.resolve()) for path in paths)
     with naming_a_full_disk(out):
         claim(out, {"of": source, "metric": findings.about.metric, "split": findings.about.split})
-        write_report(out, findings, Extras(stages))
+        write_report(out, make_report(findings, Extras(stages)))
     notes = (f"Note: {note}" for note in findings.about.notes)
     print(for_terminal(findings), *notes, sep="\n")
     print(f"Report   {out / 'report.html'}")

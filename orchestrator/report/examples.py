@@ -3,25 +3,34 @@
 They are made after the sweep and kept nowhere in the store, so they can change no score or key.
 """
 
-import base64
 import io
 from typing import NamedTuple
 
+from matplotlib.figure import Figure
 from PIL.Image import Image
 
 from orchestrator.execution.calls import scoring_stage
 from orchestrator.execution.checkpoints import from_bytes
 from orchestrator.planning.graph import Graph
 from orchestrator.planning.nodes import Run
-from orchestrator.report.figures import Drawings
 from orchestrator.report.findings import Findings
+from orchestrator.report.formats import data_url
+from orchestrator.report.paper import PAGE, Chart, wrapped
 from orchestrator.store import Store
-from trainables import Prediction, Problem, Split, Trained, digest
+from trainables import Prediction, Problem, Trained, digest
 
 MAX_METHODS = 3
 EXAMPLES = 3
 """How many right, and how many wrong, the report shows."""
 PICTURE_SIDE = 224
+
+
+class Drawings(NamedTuple):
+    """What a few final states predict."""
+
+    caption: str
+    rows: dict[str, dict[str, Image]]
+    """Pictures by a description of the state, and then by task."""
 
 
 class Example(NamedTuple):
@@ -83,6 +92,23 @@ def _draw(graph: Graph, store: Store, run: Run) -> dict[str, Image]:
     return pictures
 
 
+def predictions(findings: Findings, drawings: Drawings) -> Chart:
+    tasks = [*dict.fromkeys(task for row in drawings.rows.values() for task in row)]
+    left, side = 1.5, min((PAGE - 1.5) / len(tasks), 1.0)
+    figure = Figure(figsize=(left + side * len(tasks), 0.3 + max(side, 0.7) * len(drawings.rows)))
+    grid = figure.subplots(len(drawings.rows), len(tasks), squeeze=False)
+    for row, (name, pictures) in zip(grid, drawings.rows.items(), strict=True):
+        row[0].set_ylabel(wrapped(name, left - 0.1), rotation=0, ha="right", va="center")
+        for axes, task in zip(row, tasks, strict=True):
+            axes.set(xticks=[], yticks=[], frame_on=False)
+            if task in pictures:
+                axes.imshow(pictures[task], interpolation="none")
+    for axes, task in zip(grid[0], tasks, strict=True):
+        axes.set_title(wrapped(findings.names.task(task), side))
+    title = "What the worst and best orders predict"
+    return Chart("figures/predictions", title, drawings.caption, figure)
+
+
 def gallery(graph: Graph, store: Store) -> Gallery | None:
     """Test items after the last task of the study's first order and seed, for its first method."""
     study = graph.study
@@ -110,7 +136,7 @@ def gallery(graph: Graph, store: Store) -> Gallery | None:
         Example(
             key[0],
             own[key],
-            _picture(study.problem, key[0], "test", key[1]),
+            _picture(study.problem, *key),
             {name: other[key] for name, other in found.items() if key in other},
         )
         for correct in (True, False)
@@ -119,11 +145,11 @@ def gallery(graph: Graph, store: Store) -> Gallery | None:
     return Gallery(method, seed, ">".join(order), examples) if examples else None
 
 
-def _picture(problem: Problem, task: str, split: Split, item: str) -> str | None:
-    image = problem.picture(task, split, item)
+def _picture(problem: Problem, task: str, item: str) -> str | None:
+    image = problem.picture(task, "test", item)
     if image is None:
         return None
     image.thumbnail((PICTURE_SIDE, PICTURE_SIDE))
     file = io.BytesIO()
     image.convert("RGB").save(file, "PNG")
-    return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
+    return data_url("png", file.getvalue())

@@ -31,9 +31,9 @@ def plotly() -> tuple[bytes, str]:
     return script, _compressed(script, level=4)
 
 
-def explorer_data(findings: Findings, orders: pd.DataFrame, room: int) -> dict[str, Any]:
-    """`orders` has a row for each arm and order, and `room` is in bytes."""
-    names, sets = findings.names, findings.order_sets
+def explorer_data(findings: Findings, room: int) -> dict[str, Any]:
+    """`room` is in bytes."""
+    names, sets, orders = findings.names, findings.order_sets, findings.numbers["orders"]
     tasks = sorted({task for order in orders.order.unique() for task in order.split(">")})
     table = {
         "method": orders.arm,
@@ -51,7 +51,7 @@ def explorer_data(findings: Findings, orders: pd.DataFrame, room: int) -> dict[s
         ],
         "abbreviate": names.abbreviates_orders,
         "methods": [[arm.label, arm.method] for arm in findings.arms],
-        "stamp": findings.stamp,
+        "stamp": f"{findings.about.disclaimer} {findings.remark}".strip(),
         "scores": SCORES,
         "digits": findings.digits,
         "sign": sign_of(findings.direction),

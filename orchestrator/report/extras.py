@@ -5,10 +5,9 @@ from typing import NamedTuple
 import pandas as pd
 
 from orchestrator.planning.graph import Graph
-from orchestrator.report.examples import Gallery, draw_extremes, gallery
-from orchestrator.report.figures import Drawings
+from orchestrator.report.examples import Drawings, Gallery, draw_extremes, gallery
 from orchestrator.report.findings import Findings
-from orchestrator.results.tables import Tables
+from orchestrator.results.tables import RECORDED, Tables
 from orchestrator.statistics.scores import ITEMS_COLUMN, run_scores
 from orchestrator.store import Store
 from orchestrator.study.schema import Published, PublishedFigure
@@ -26,49 +25,41 @@ class Extras(NamedTuple):
     gallery: Gallery | None = None
     published: Published | None = None
     beside_published: pd.DataFrame | None = None
-    items: pd.DataFrame | None = None
+
+    def logged(self) -> pd.DataFrame:
+        """The least, the mean and the most of each number that the stages logged."""
+        assert self.stages is not None
+        named = self.stages[self.stages.kind != "prepare"].set_index(["name", "kind"])
+        named = named.drop(columns=["seed", "prefix", "key", *RECORDED])
+        values = named.select_dtypes("number").melt(
+            var_name="logged", value_name="_", ignore_index=False
+        )
+        by_name = values.dropna().groupby(["name", "kind", "logged"])["_"]
+        return by_name.agg(["min", "mean", "max"]).reset_index()
+
+    def prepared(self) -> pd.DataFrame:
+        """What each preparation logged, which may be words."""
+        assert self.stages is not None
+        own = self.stages[self.stages.kind == "prepare"].set_index(["name", "seed"])
+        logs = own.drop(columns=["kind", "prefix", "key", *RECORDED])
+        return logs.dropna(how="all").dropna(how="all", axis=1).reset_index()
 
 
 def extras_of(graph: Graph, tables: Tables, findings: Findings, store: Store) -> Extras:
-    published = graph.study.settings.published
+    published, metric = graph.study.settings.published, findings.about.metric
     # A report is sent to others, so it holds real items only if that was asked for.
     may_show_items = graph.study.settings.examples or graph.study.problem.is_generated
+    costs = tables.costs.groupby("method", sort=False)[
+        ["seconds", "parameters", "trained_parameters"]
+    ]
     return Extras(
         stages=tables.stages,
-        costs=tables.costs,
+        costs=costs.mean().dropna(how="all", axis=1).reset_index(),
         drawings=draw_extremes(graph, store, findings) if may_show_items else None,
         gallery=gallery(graph, store) if may_show_items else None,
         published=published,
-        beside_published=beside_published(
-            published, tables.scores, tables.runs, findings.about.metric
-        ),
+        beside_published=beside_published(published, tables.scores, tables.runs, metric),
     )
-
-
-def _logs(stages: pd.DataFrame) -> pd.DataFrame:
-    return stages.drop(columns=["prefix", "key", "seconds", "cpu_seconds", "machine"]).set_index(
-        ["kind", "name", "seed"]
-    )
-
-
-def preparation_logs(stages: pd.DataFrame) -> pd.DataFrame:
-    logs = _logs(stages[stages.kind == "prepare"]).dropna(how="all").dropna(how="all", axis=1)
-    return logs.droplevel("kind").reset_index()
-
-
-def run_costs(costs: pd.DataFrame) -> pd.DataFrame:
-    means = costs.groupby("method", sort=False)[["seconds", "parameters", "trained_parameters"]]
-    table = (
-        means.mean().dropna(how="all", axis=1).rename(columns=lambda name: name.replace("_", " "))
-    )
-    return table.reset_index()
-
-
-def stage_logs(stages: pd.DataFrame) -> pd.DataFrame:
-    numbers = _logs(stages[stages.kind != "prepare"]).select_dtypes("number").reset_index()
-    values = numbers.melt(["kind", "name", "seed"], var_name="logged", value_name="_").dropna()
-    ranges = values.groupby(["name", "kind", "logged"], sort=False)["_"].agg(["min", "mean", "max"])
-    return ranges.sort_index().reset_index().rename(columns={"name": "method"})
 
 
 def beside_published(

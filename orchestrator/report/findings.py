@@ -1,26 +1,32 @@
 """All of a report's numbers, computed once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from orchestrator import statistics
 from orchestrator.report.metrics import Metric, metric_in, steps_of, untrained
 from orchestrator.report.names import TaskNames
 from orchestrator.results.about import About
-from orchestrator.statistics import Arm, Estimate
-from orchestrator.statistics.arms import HEADLINE
+from orchestrator.statistics import Arm, Estimate, Grid
 from orchestrator.statistics.comparisons import find_control
-from orchestrator.statistics.scores import SCORES, better_sign
+from orchestrator.statistics.scores import HEADLINE, better_sign
 from orchestrator.statistics.summary import COLUMNS
 from trainables import Direction, InputError
 
 UNFAIR = "Incomplete: not yet a fair sample of orders."
 MAX_SHOWN = 15
+OF_ANY_ORDER = {"orders": statistics.order_table, "curves": statistics.forgetting_curves}
+OF_TASKS = {
+    "tasks": statistics.task_scores,
+    "disparity": lambda arm: pd.DataFrame([statistics.disparity(arm)]),
+    "positions": statistics.position_effects,
+    "pairs": statistics.pair_effects,
+}
+OF_CLASSES = {"late": statistics.late_effects, "together": statistics.together_effects}
 
 
 class FoundOrder(NamedTuple):
@@ -61,6 +67,8 @@ class Findings:
     metric: Metric
     """The one that the verdict is about."""
     other_metrics: Sequence[Metric] = ()
+    items: pd.DataFrame | None = None
+    """The final models' score on each test item."""
 
     @property
     def arms(self) -> Sequence[Arm]:
@@ -101,10 +109,43 @@ class Findings:
         return self._marked(statistics.compare(self.arms, HEADLINE, self.about.compare_with))
 
     @cached_property
+    def numbers(self) -> dict[str, pd.DataFrame]:
+        """Those behind the figures and tables, unrounded, by the name of their file."""
+        tables = {}
+        for name, table_of in (
+            OF_ANY_ORDER | (OF_CLASSES if self.has_groups else OF_TASKS)
+        ).items():
+            joined = pd.concat({arm.label: table_of(arm) for arm in self.arms}, names=["arm"])
+            tables[name] = (
+                joined.reset_index("arm").reset_index(drop=True).assign(complete=self.complete)
+            )
+        steps = pd.concat(metric.by_step for metric in (self.metric, *self.other_metrics))
+        steps["complete"] &= self.complete
+        return tables | {"steps": steps, "comparisons": self.comparisons}
+
+    @cached_property
+    def test_set(self) -> pd.DataFrame | None:
+        """How far other test items could move the final scores."""
+        if self.items is None or self.ranked.empty:
+            return None
+        return statistics.bootstrap_items(self.items, self.arms, self.about.split)
+
+    @cached_property
     def runs(self) -> pd.DataFrame:
         columns = ["arm", "seed", "order", "order_source", "counted", *HEADLINE]
         tables = [arm.runs.assign(arm=arm.label)[columns] for arm in self.arms]
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=columns)
+
+    @property
+    def runs_used(self) -> pd.DataFrame:
+        return pd.DataFrame(
+            {"method": arm.label, "runs listed": len(arm.runs)}
+            | {"with a final score": arm.runs.final.count(), "in the statistics": used.table.size}
+            | {"their orders": used.shape[0], "their seeds": ", ".join(seeds)}
+            for arm in self.arms
+            for used in [arm.sample("final")]
+            for seeds in [used.table.columns if isinstance(used, Grid) else ["one for each run"]]
+        )
 
     @cached_property
     def leads(self) -> pd.DataFrame:
@@ -204,9 +245,10 @@ class Findings:
         return self.steps < len(self.tasks)
 
     @property
-    def stamp(self) -> str:
-        """What a figure or table must say even when it is taken out of the page."""
-        return f"{self.about.disclaimer} {'' if self.complete else UNFAIR}".strip()
+    def remark(self) -> str:
+        """What a figure or table must say, beside the disclaimer, even outside the page."""
+        variant = self.about.variant and f"The variant is {self.about.variant}."
+        return f"{variant} {'' if self.complete else UNFAIR}".strip()
 
     @cached_property
     def order_sets(self) -> dict[str, set[str]]:
@@ -223,18 +265,11 @@ class Findings:
 
     def rows(self, score: str) -> pd.DataFrame:
         """The summary of one score, for the arms that have it."""
-        return self._rows[score]
+        return self.summary[(self.summary.orders > 0) & (self.summary.score == score)]
 
-    @cached_property
-    def _rows(self) -> dict[str, pd.DataFrame]:
-        scored = self.summary[self.summary.orders > 0]
-        return {score: scored[scored.score == score] for score in SCORES}
-
-    def of_each_arm(self, table_of: Callable[[Arm], pd.DataFrame]) -> pd.DataFrame:
-        tables = [table_of(arm) for arm in self.arms]
-        joined = pd.concat(tables, ignore_index=True)
-        joined.insert(0, "arm", np.repeat([arm.label for arm in self.arms], [*map(len, tables)]))
-        return joined
+    def as_listed(self, rows: pd.DataFrame) -> pd.DataFrame:
+        places = {arm.label: place for place, arm in enumerate(self.listed)}
+        return rows.sort_values("arm", key=lambda labels: labels.map(places), kind="stable")
 
     def _marked(self, table: pd.DataFrame) -> pd.DataFrame:
         """Runs can be missing that leave no gap in the table, as when a seed has not begun."""

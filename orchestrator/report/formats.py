@@ -1,17 +1,25 @@
 """Numbers and tables as text. A missing number is shown as missing, and users' text stays text."""
 
+import base64
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
+from typing import Any
 
 import pandas as pd
 
 ABSENT = "n/a"
-INTERVAL = {"low": "95% interval"}
-"""For `cells_of`, which shows `low` with `high`."""
 MAX_NAMED = 3
 """Of a long list, how many a sentence names."""
+MEDIA = {"png": "image/png", "pdf": "application/pdf", "csv": "text/csv", "tex": "text/plain"}
+HEADINGS = {
+    **dict.fromkeys(("arm", "better"), "method"),
+    **{"worse": "against", "difference": "better by", "low": "95% interval", "margin": "±"},
+    **{"order_position": "position", "order_effect": "effect", "order_p": "p"},
+    **{"sd": "standard deviation"},
+}
+"""How a table heads a column of numbers, if not by its name."""
 
 
 @dataclass(frozen=True)
@@ -27,33 +35,29 @@ class Table:
     """What its CSV file holds, if not the cells."""
     bold: Collection[tuple[int, int]] = ()
     """The row and the column of each cell that is the best of its kind."""
-    disclaimer: str = ""
-    """For its CSV file, which has no caption."""
 
 
-def cells_of(
-    rows: pd.DataFrame, digits: int, headings: Mapping[str, str], *more: str
-) -> pd.DataFrame:
-    """Some columns as text: those that `headings` renames, and `more` under their own names."""
+def cells_of(rows: pd.DataFrame, names: Sequence[str], digits: int) -> pd.DataFrame:
+    """These columns as text. `low` stands for the interval, and `significant` for its test."""
 
-    def cell(row: pd.Series, name: str) -> str:
+    def cell(row: Mapping[str, Any], name: str) -> str:
         if name == "low":
-            return span(row.low, row.high, digits)
+            return span(row["low"], row["high"], digits)
+        if name == "significant":
+            is_clear = row["low"] > 0 or row["high"] < 0
+            return ABSENT if pd.isna(row["low"]) else "yes" if is_clear else "no"
+        if name in ("p", "order_p"):
+            return "<0.001" if row[name] < 0.001 else fixed(row[name], 3)
+        if name.endswith("_share"):
+            return percent(row[name])
         if isinstance(row[name], str):
             return row[name].replace("_", " ") if name == "score" else row[name]
         return f"{row[name]:,}" if isinstance(row[name], Integral) else fixed(row[name], digits)
 
-    headings = {**headings, **{name: name.replace("_", " ") for name in more}}
+    cells = [[cell(row, name) for name in names] for row in rows.to_dict("records")]
     return pd.DataFrame(
-        {heading: cell(row, name) for name, heading in headings.items()}
-        for _, row in rows.iterrows()
+        cells, columns=[HEADINGS.get(name, name.replace("_", " ")) for name in names]
     )
-
-
-def significance(rows: pd.DataFrame) -> pd.Series:
-    """For each row, in a word, whether its interval excludes zero."""
-    words = ((rows.low > 0) | (rows.high < 0)).map({True: "yes", False: "no"})
-    return words.where(rows.low.notna(), ABSENT)
 
 
 def without_gaps(table: Table) -> Table:
@@ -64,6 +68,10 @@ def without_gaps(table: Table) -> Table:
     has_gaps = (cells == ABSENT).any(axis=None)
     key = f" {ABSENT} is a number that these runs cannot give." if has_gaps else ""
     return replace(table, cells=cells, caption=f"{table.caption}{key}".strip())
+
+
+def data_url(suffix: str, content: bytes) -> str:
+    return f"data:{MEDIA[suffix]};base64,{base64.b64encode(content).decode()}"
 
 
 def markdown(table: Table) -> str:
@@ -109,10 +117,6 @@ def percent(share: float) -> str:
     if pd.isna(share):
         return ABSENT
     return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
-
-
-def p_value(p: float) -> str:
-    return "<0.001" if p < 0.001 else fixed(p, 3)
 
 
 def listed(values: Sequence[float | None], digits: int) -> str:

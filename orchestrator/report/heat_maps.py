@@ -10,124 +10,105 @@ from matplotlib.figure import Figure
 
 from orchestrator.report.findings import Findings
 from orchestrator.report.formats import fixed
-from orchestrator.report.paper import (
-    COLUMN,
-    LINE,
-    MAX_HEIGHT,
-    PAGE,
-    add_axes,
-    height_of,
-    width_of,
-    wrapped,
-)
+from orchestrator.report.paper import CHARACTER, COLUMN, Chart, panels, wrapped
 
 SIZE = 6
 """Of the labels and numbers, in points."""
-GAP, FOOT, MAX_LABEL = 0.1, 0.62, 2.0
-MIN_ROW, MAX_ROW, MAX_CELL = 0.105, 0.19, 0.5
+MAX_LABEL = 2.5
+"""In inches."""
 
 
-def heat_maps(findings: Findings, effects: pd.DataFrame, across: str, down: str = "") -> Figure:
-    """`effects` has the arm, the row, the column, and the effect with its interval."""
-    arms, tasks, digits = findings.shown, findings.tasks, findings.digits
-    _, rows, columns = effects.columns[:3]
-    effects = effects[effects.arm.isin([arm.label for arm in arms])]
-    limit = np.nanmax([effects.effect.abs().max(), 10.0**-digits])
-    row_labels, column_labels = _labels(findings, are_tasks=columns != "position")
-    count, left = len(tasks), width_of(*row_labels, size=SIZE) + 0.08 + (LINE if down else 0)
-
-    # As few panels across as will fit the page's height.
-    for panels in range(1 if len(arms) <= 3 and left + 0.15 * count < COLUMN else 2, 7):
-        width = COLUMN if panels == 1 else PAGE
-        room = (width - left) / min(panels, len(arms)) - GAP
-        cell = min(room / count, MAX_CELL)
-        row = max(np.clip(cell * 0.7, MIN_ROW, MAX_ROW), height_of(*row_labels) * 0.85)
-        titles = [wrapped(arm.label, room) for arm in arms]
-        is_turned = width_of(*column_labels, size=SIZE) > cell - 0.01
-        above = height_of(*titles) + 0.06
-        below = 0.06 + (width_of(*column_labels, size=SIZE) if is_turned else LINE)
-        height = math.ceil(len(arms) / panels) * (above + row * count) + below + FOOT
-        if height <= MAX_HEIGHT:
-            break
-
-    # One set of axes, in inches, holds every panel: each more would cost more than its drawing.
-    figure = Figure(figsize=(width, height))
-    axes = add_axes(figure, 0, 0, width, height)
-    axes.set(xlim=(0, width), ylim=(height, 0), autoscale_on=False)
-    axes.set_axis_off()
-    red_is_worse = "RdBu" if findings.direction == "maximize" else "RdBu_r"
-    colours = colormaps[red_is_worse].with_extremes(bad="#dddddd")
-    has_numbers = cell > width_of(fixed(-limit, digits), size=SIZE) * 1.2
-    for place, (arm, title) in enumerate(zip(arms, titles, strict=True)):
-        down_by, across_by = divmod(place, panels)
-        xs = left + across_by * (room + GAP) + cell * np.arange(count + 1)
-        ys = above + down_by * (above + row * count) + row * np.arange(count + 1)
-        cells = effects[effects.arm == arm.label].pivot(index=rows, columns=columns)
-        effect, sure = cells.effect.to_numpy(float), ((cells.low > 0) | (cells.high < 0)).to_numpy()
-        mesh = axes.pcolormesh(
-            xs, ys, effect, cmap=colours, vmin=-limit, vmax=limit, ec="w", lw=0.4
-        )
-        axes.text(xs[0], ys[0] - 0.03, title, va="bottom")
-        centres = np.meshgrid(xs[1:] - cell / 2, ys[1:] - row / 2)
-        _mark(axes, centres, effect, sure, limit, digits if has_numbers else None)
-        if across_by == 0:
-            for centre, label in zip(centres[1][:, 0], row_labels, strict=True):
-                axes.text(xs[0] - 0.04, centre, label, size=SIZE, ha="right", va="center_baseline")
-        if place >= len(arms) - panels:
-            for centre, label in zip(centres[0][0], column_labels, strict=True):
-                turn = 90 * is_turned
-                axes.text(
-                    centre, ys[-1] + 0.04, label, size=SIZE, ha="center", va="top", rotation=turn
-                )
-    foot, middle = height - FOOT, min((left + width - GAP) / 2, width - 1.2)
-    axes.text(middle, foot, across, ha="center", va="top")
-    axes.text(0.01, (foot - below + above) / 2, down, rotation=90, va="center")
-    bar = figure.colorbar(
-        mesh, add_axes(figure, middle - 1, foot + 0.17, 2, 0.07), location="bottom"
+def positions(findings: Findings) -> Chart:
+    rows = [*map(findings.names.task, findings.tasks)]
+    columns = [str(position + 1) for position in range(findings.steps)]
+    caption = (
+        "The mean final score of the orders that have the task in that position, less the mean of "
+        f"all orders. {_cautions(findings)}"
     )
-    bar.set_ticks([-limit, 0, limit], labels=[fixed(-limit, digits), "0", fixed(limit, digits)])
-    bar.ax.tick_params(length=2, pad=1, labelsize=SIZE)
-    bar.outline.set_linewidth(0.4)
-    mark = "bold" if has_numbers else "dot"
+    figure = _heat_maps(findings, "positions", rows, columns, "position in the order")
+    return Chart("figures/positions", "Each task in each position", caption, figure)
+
+
+def pairs(findings: Findings) -> Chart:
+    rows = columns = [*map(findings.names.task, findings.tasks)]
+    if max(map(len, rows)) > 8:  # The rows explain the abbreviations that the columns use.
+        columns = [*map(findings.names.short, findings.tasks)]
+        rows = [f"{name} ({short})" for name, short in zip(rows, columns, strict=True)]
+    caption = (
+        "The mean final score of the orders that learn the row's task at any time before the "
+        f"column's, less that of the orders that learn it after. {_cautions(findings)}"
+    )
+    figure = _heat_maps(findings, "pairs", rows, columns, "learned later", "learned earlier")
+    return Chart("figures/pairs", "One task before another", caption, figure)
+
+
+def _cautions(findings: Findings) -> str:
+    text = "Marked cells have a 95% interval, not corrected for their number, that excludes zero."
+    has_all = findings.complete and (findings.rows("final").design == "all").all()
+    if not has_all or findings.arms[0].is_restricted:
+        text += " Without all the orders, a cell also carries the other tasks' effects."
+    if findings.numbers["positions"].low.isna().all():
+        text += " These runs give no interval, and any cell may be noise."
+    return text
+
+
+def _heat_maps(
+    findings: Findings, name: str, rows: list[str], columns: list[str], across: str, down: str = ""
+) -> Figure:
+    """The table of that name has the method, the row, the column, and the effect."""
+    labels, effects = [arm.label for arm in findings.shown], findings.numbers[name]
+    limit = np.nanmax([effects.effect[effects.arm.isin(labels)].abs().max(), 0.1**findings.digits])
+    left = min(CHARACTER * max(map(len, rows)), MAX_LABEL) + 0.3
+    fits_a_column = len(labels) <= 3 and left + 0.15 * len(rows) < COLUMN
+    per_row = 1 if fits_a_column else max(math.ceil(math.sqrt(len(labels))), 2)
+    figure, grid = panels([""] * len(labels), per_row, 0.17 * len(rows) + 0.2)
+    figure.set_figheight(figure.get_figheight() + 0.45)  # For the colour bar.
+    room = (figure.get_figwidth() - left) / per_row
+    characters = room / len(columns) / CHARACTER
+    digits = findings.digits if characters > len(fixed(-limit, findings.digits)) else None
+    red_is_worse = colormaps["RdBu" if findings.direction == "maximize" else "RdBu_r"]
+    colours = red_is_worse.with_extremes(bad="#dddddd")
+    for at, (label, axes) in enumerate(zip(labels, grid, strict=True)):
+        own = effects[effects.arm == label]
+        cells = own.pivot(index=own.columns[1], columns=own.columns[2])
+        places, effect = np.arange(len(rows)), cells.effect.to_numpy(float)
+        mesh = axes.pcolormesh(places, places, effect, cmap=colours, ec="w", lw=0.4)
+        mesh.set_clim(-limit, limit)
+        _mark(axes, cells, limit, digits)
+        axes.set(title=wrapped(label, room), xticks=[], yticks=[], frame_on=False)
+        axes.invert_yaxis()
+        axes.tick_params(length=0, pad=2, labelsize=SIZE)
+        if at % per_row == 0:
+            axes.set_yticks(places, [wrapped(row, MAX_LABEL) for row in rows])
+            axes.set_ylabel(down)
+        if at >= len(grid) - per_row:
+            axes.set_xticks(
+                places, columns, rotation=90 * (max(map(len, columns)) > characters + 1)
+            )
+            axes.set_xlabel(wrapped(across, room + 0.1))
+    bar = figure.colorbar(mesh, ax=grid, location="bottom", shrink=0.7, aspect=30, pad=0.02)
+    mark = "dot" if digits is None else "bold"
     meaning = f"effect on final {findings.metric.label}\n{mark}: the 95% interval excludes zero"
-    axes.text(middle, height - 0.02, meaning, size=SIZE, ha="center", va="bottom")
+    bar.set_label(meaning, size=SIZE)
+    bar.set_ticks(
+        [-limit, 0, limit], labels=[fixed(end, findings.digits) for end in (-limit, 0, limit)]
+    )
     return figure
 
 
-def _labels(findings: Findings, are_tasks: bool) -> tuple[list[str], list[str]]:
-    """Of the rows and of the columns. Rows explain the abbreviations that columns use."""
-    names, tasks = findings.names, findings.tasks
-    rows = columns = [names.task(task) for task in tasks]
-    if not are_tasks:
-        columns = [str(position) for position in range(1, len(tasks) + 1)]
-    elif max(map(len, rows)) > 8:
-        columns = [names.short(task) for task in tasks]
-        rows = [f"{name} ({short})" for name, short in zip(rows, columns, strict=True)]
-    return [wrapped(name, MAX_LABEL, SIZE) for name in rows], columns
-
-
-def _mark(
-    axes: Axes,
-    centres: tuple[np.ndarray, ...],
-    effect: np.ndarray,
-    sure: np.ndarray,
-    limit: float,
-    digits: int | None,
-) -> None:
+def _mark(axes: Axes, cells: pd.DataFrame, limit: float, digits: int | None) -> None:
     """Each cell's number or, without `digits`, a dot in the significant ones."""
-    (across, down), is_dark = centres, np.abs(effect) > 0.65 * limit
-    if digits is None:
-        for chosen, colour in ((sure & is_dark, "w"), (sure & ~is_dark, "k")):
-            axes.plot(across[chosen], down[chosen], "o", color=colour, ms=2, mew=0)
-        return
-    for at in zip(*np.nonzero(~np.isnan(effect)), strict=True):
-        axes.text(
-            across[at],
-            down[at],
-            fixed(effect[at], digits),
-            color="w" if is_dark[at] else "k",
-            weight="bold" if sure[at] else "normal",
-            size=SIZE,
-            ha="center",
-            va="center_baseline",
-        )
+    is_sure = ((cells.low > 0) | (cells.high < 0)).to_numpy()
+    for (row, column), effect in np.ndenumerate(cells.effect.to_numpy(float)):
+        if is_sure[row, column] or (digits is not None and not np.isnan(effect)):
+            axes.text(
+                column,
+                row,
+                "•" if digits is None else fixed(effect, digits),
+                color="w" if abs(effect) > 0.65 * limit else "k",
+                weight="bold" if is_sure[row, column] else "normal",
+                size=SIZE,
+                ha="center",
+                va="center_baseline",
+                in_layout=False,
+            )

@@ -6,164 +6,101 @@ in further floats, and one that is still too wide is shrunk.
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+
+import pandas as pd
+from pylatexenc.latexencode import RULE_REGEX, UnicodeToLatexConversionRule, UnicodeToLatexEncoder
 
 from orchestrator.report.formats import Table, broken
 
-COLUMN, PAGE = 225, 465
-"""In points, the narrowest of the usual two-column layouts."""
-FONT, PADDING = 9, 4
-MAX_LINES = 45
-"""Of a float, with its caption."""
-MIN_CHARACTERS, MIN_HEADING = 14, 12
-
-SPECIAL = {
-    **{character: f"\\{character}" for character in "&%$#_{}"},
-    # After the end of a row, LaTeX would read [ and * as options.
-    **{character: f"{{{character}}}" for character in "[]*`"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    '"': r"\texttt{\char34}",
-    "\N{MICRO SIGN}": r"$\mu$",
-    "\N{MINUS SIGN}": "$-$",
-    "\N{MULTIPLICATION SIGN}": r"$\times$",
-    "\N{SCRIPT SMALL L}": r"$\ell$",
-    "↑": r"$\uparrow$",
-    "↓": r"$\downarrow$",
-    "→": r"$\rightarrow$",
-    "≤": r"$\leq$",
-    "≥": r"$\geq$",
-    "≈": r"$\approx$",
-    "∞": r"$\infty$",
-}
-NATIVE = "ßæÆœŒøØłŁ±°·†‡§©®™€£¥²³¹½…—“”\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}"
-"""What pdflatex can set as it is, in its default fonts."""
-GREEK, GREEK_CAPITALS = "αβγδεζηθικλμνξπρστυφχψω", "ΓΔΘΛΞΠΣΥΦΨΩ"
-ACCENTS = dict(
-    zip(
-        "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327",
-        "`'^~=u.\"rHvc",
-        strict=True,
-    )
+COLUMN, PAGE, GAP = 50, 102, 2
+"""In characters: the narrowest of the usual two-column layouts, and the room between cells."""
+MIN_TEXT, MIN_HEADING = 14, 12
+MAX_LINES = 36
+"""Of a float, which leaves room for its caption."""
+FLOAT = r"""\begin{%(environment)s}[tp]
+\centering\small\setlength{\tabcolsep}{4pt}
+\caption{%(caption)s}
+\label{tab:%(label)s}
+\smallskip
+\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%%
+%(tabular)s}
+\end{%(environment)s}
+"""
+NOT_IN_DEFAULT_FONTS = (
+    r"[«»ÐÞðþĄąĐđĘęĮįŉŊŋŲų]|[^ -ž\u0391-ω\u2013—\u2018\u2019“”†‡•…€™\u2113←-↓\u2212∞≈≠≤≥]"
 )
-
-Lines = list[str]
-"""One cell."""
+OWN_RULES = [
+    # After the end of a row, LaTeX would read [ and * as options. Two hyphens would be a dash.
+    (re.compile(r"[\[\]*`]|-(?=-)"), r"{\g<0>}"),
+    (re.compile(r"\|"), r"{\\textbar}"),
+    # XeLaTeX and LuaLaTeX can set any character. pdflatex would stop at it, and shows its number.
+    (
+        re.compile(NOT_IN_DEFAULT_FONTS),
+        lambda found: rf"\ifdefined\Umathchar {found[0]}\else (U+{ord(found[0]):04X})\fi{{}}",
+    ),
+]
+ENCODER = UnicodeToLatexEncoder(
+    conversion_rules=[UnicodeToLatexConversionRule(RULE_REGEX, OWN_RULES), "defaults"]
+)
 
 
 def latex(table: Table) -> str:
-    header, *rows = _fitted(table)
-    environment, width = (
-        ("table", COLUMN) if _width([header, *rows]) <= COLUMN else ("table*", PAGE)
+    header, *rows = fitted = _fitted(table)
+    aligned = ["l" if at < table.text_columns else "r" for at in range(len(header))]
+    cells = pd.DataFrame(
+        [
+            [_cell(lines, aligned[at], (row, at) in table.bold) for at, lines in enumerate(own)]
+            for row, own in enumerate(rows)
+        ],
+        columns=[
+            _cell(lines, side, anchor="b") for lines, side in zip(header, aligned, strict=True)
+        ],
     )
-    # A caption is set a little larger than the rows.
-    above = 1.3 * FONT * _ems(table.caption) / width + max(map(len, header))
-    aligned = "".join("l" if at < table.text_columns else "r" for at in range(len(header)))
-    lines = [r"% \usepackage{booktabs,graphicx}"]
-    for part, numbers in enumerate(_parts(rows, max(MAX_LINES - above, MAX_LINES / 3))):
-        caption = f"{table.title}, continued." if part else table.caption
-        lines += [
-            rf"\begin{{{environment}}}[tp]",
-            rf"\centering\small\setlength{{\tabcolsep}}{{{PADDING}pt}}",
-            rf"\caption{{{escaped(caption)}}}",
-            rf"\label{{tab:{table.name}{f'-{part + 1}' if part else ''}}}",
-            r"\smallskip",
-            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            rf"\begin{{tabular}}{{{aligned}}}",
-            r"\toprule",
-            _row(table, header, None),
-            r"\midrule",
-            *(_row(table, rows[number], number) for number in numbers),
-            r"\bottomrule",
-            r"\end{tabular}}",
-            rf"\end{{{environment}}}",
-        ]
-    return "\n".join(lines) + "\n"
+    per_float = max(MAX_LINES // max(len(lines) for row in rows for lines in row), 1)
+    text = "% \\usepackage{booktabs,graphicx}\n"
+    for part, own in cells.groupby(cells.index // per_float):
+        text += FLOAT % {
+            "environment": "table" if _width(fitted) <= COLUMN else "table*",
+            "caption": escaped(f"{table.title}, continued." if part else table.caption),
+            "label": f"{table.name}-{part + 1}" if part else table.name,
+            "tabular": own.to_latex(index=False, column_format="".join(aligned)).strip(),
+        }
+    return text
 
 
 def escaped(text: str) -> str:
-    characters = unicodedata.normalize("NFC", " ".join(text.split()))
-    return re.sub("-(?=-)", "-{}", "".join(map(_character, characters)))
+    printable = filter(str.isprintable, " ".join(text.split()))
+    return ENCODER.unicode_to_latex(unicodedata.normalize("NFC", "".join(printable)))
 
 
-def _character(character: str) -> str:
-    if character in SPECIAL or " " <= character <= "~" or character in NATIVE:
-        return SPECIAL.get(character, character)
-    if character in GREEK + GREEK_CAPITALS:
-        name = unicodedata.name(character).split()[-1].lower().replace("lamda", "lambda")
-        return rf"$\{name.title() if character in GREEK_CAPITALS else name}$"
-    letter, *marks = list(unicodedata.normalize("NFKD", character))
-    if letter.isascii() and letter.isalnum() and all(mark in ACCENTS for mark in marks):
-        return "".join(rf"\{ACCENTS[mark]}{{" for mark in marks) + letter + "}" * len(marks)
-    # XeLaTeX and LuaLaTeX can set any character. pdflatex would stop at it, and shows its number.
-    own = character if character.isprintable() else ""
-    return rf"\ifdefined\Umathchar {own}\else (U+{ord(character):04X})\fi{{}}"
-
-
-def _fitted(table: Table) -> list[list[Lines]]:
-    """The header and the rows, wrapped no more than the page needs."""
-    header, body = list(table.cells), table.cells.to_numpy().tolist()
-    longest = max(len(cell) for row in [header, *body] for cell in row)
+def _fitted(table: Table) -> list[list[list[str]]]:
+    """The lines of each cell of the header and the rows, wrapped no more than the page needs."""
+    header, body = [*table.cells], table.cells.to_numpy().tolist()
     rows = [[[cell] for cell in row] for row in [header, *body]]
-    for limit in range(max(longest, MIN_CHARACTERS), MIN_CHARACTERS - 1, -1):
+    for limit in range(PAGE, MIN_TEXT - 1, -4):
         if _width(rows) <= PAGE:
             break
-        rows[1:] = [
-            [
-                broken(cell, limit) if at < table.text_columns else [cell]
-                for at, cell in enumerate(row)
-            ]
-            for row in body
-        ]
-        widest = [
-            max(len(line) for row in rows[1:] for line in row[at]) for at in range(len(header))
-        ]
-        rows[0] = [
-            broken(name, max(room, MIN_HEADING)) for name, room in zip(header, widest, strict=True)
-        ]
+        rooms = [limit if at < table.text_columns else PAGE for at in range(len(header))]
+        rows = [[*map(broken, row, rooms)] for row in body]
+        rows.insert(0, [*map(broken, header, [max(room, MIN_HEADING) for room in _widths(rows)])])
     return rows
 
 
-def _width(rows: Sequence[Sequence[Lines]]) -> float:
-    """In points, roughly."""
-    columns = [{line for cell in column for line in cell} for column in zip(*rows, strict=True)]
-    return sum(FONT * max(map(_ems, lines)) + 2 * PADDING for lines in columns)
+def _widths(rows: list[list[list[str]]]) -> list[int]:
+    columns = zip(*rows, strict=True)
+    return [max(len(line) for cell in column for line in cell) for column in columns]
 
 
-def _ems(text: str) -> float:
-    narrow, wide = (len(re.findall(kind, text)) for kind in (r"[ .,:\[\]()ijlft-]", "[A-Zmw<>=%]"))
-    return 0.52 * len(text) - 0.18 * narrow + 0.27 * wide
+def _width(rows: list[list[list[str]]]) -> int:
+    return sum(width + GAP for width in _widths(rows))
 
 
-def _parts(rows: Sequence[Sequence[Lines]], room: float) -> Iterator[list[int]]:
-    part: list[int] = []
-    used = 0
-    for number, row in enumerate(rows):
-        height = max(map(len, row))
-        if part and used + height > room:
-            yield part
-            part, used = [], 0
-        part.append(number)
-        used += height
-    yield part
-
-
-def _row(table: Table, cells: Sequence[Lines], number: int | None) -> str:
-    """The header has no number."""
-    texts = []
-    for column, cell in enumerate(cells):
-        lines, is_text = [escaped(line) for line in cell], column < table.text_columns
-        if not is_text and number is not None:
-            lines = [re.sub(r"-(?=\d)", "$-$", line) for line in lines]
-        if (number, column) in table.bold:
-            lines = [re.sub(r"^\S+", r"\\textbf{\g<0>}", line) for line in lines]
-        text = r"\\".join(lines)
-        if len(lines) > 1:
-            shape = f"[{'b' if number is None else 't'}]{{@{{}}{'l' if is_text else 'r'}@{{}}}}"
-            text = rf"\begin{{tabular}}{shape}{text}\end{{tabular}}"
-        texts.append(text)
-    return " & ".join(texts) + r" \\"
+def _cell(lines: list[str], side: str, is_bold: bool = False, anchor: str = "t") -> str:
+    text = r"\\".join(map(escaped, lines))
+    if side == "r" and anchor == "t":
+        text = re.sub(r"-(?=\d)", "$-$", text)
+    if is_bold:  # The mean, and not its interval.
+        text = re.sub(r"^\S+", r"\\textbf{\g<0>}", text)
+    if len(lines) == 1:
+        return text
+    return rf"\begin{{tabular}}[{anchor}]{{@{{}}{side}@{{}}}}{text}\end{{tabular}}"

@@ -27,20 +27,16 @@ class Column(NamedTuple):
     digits: int
 
 
-def main_tables(
-    findings: Findings, tasks: pd.DataFrame | None, margins: pd.DataFrame | None
-) -> Iterator[Table]:
-    if findings.ranked.empty:
-        return
-    yield main_table(findings, margins)
-    if findings.steps > 1 and tasks is not None:
-        yield _per_task(findings, tasks)
-    if findings.other_metrics:
-        yield _metrics(findings)
+def main_tables(findings: Findings) -> Iterator[Table]:
+    if len(findings.ranked):
+        yield main_table(findings)
+        if findings.steps > 1 and not findings.has_groups:
+            yield _per_task(findings)
+        if findings.other_metrics:
+            yield _metrics(findings)
 
 
-def main_table(findings: Findings, margins: pd.DataFrame | None = None) -> Table:
-    """`margins` is the test set's own uncertainty."""
+def main_table(findings: Findings) -> Table:
     digits, arms = findings.digits, [arm.label for arm in findings.listed]
     scores = MAIN_SCORES if findings.steps > 1 else MAIN_SCORES[:1]
     if findings.has_groups and findings.steps > 1:  # The three that the field reports
@@ -89,20 +85,14 @@ def main_table(findings: Findings, margins: pd.DataFrame | None = None) -> Table
         )
         bold = {(row, column + (column > 1)) for row, column in bold}
         caption += f" A * marks a significant difference in final score from {against}."
+    margins = findings.test_set
     if margins is not None and pd.notna(margin := margins.margin[margins.against == ""].max()):
         caption += (
             f" Other test items could move a final score by a further ±{fixed(margin, digits)}."
         )
     table = wide.reset_index(names="arm").assign(complete=findings.complete)
-    return Table(
-        "main",
-        "Ranking" if not findings.about.methods else "Scores",
-        caption,
-        cells,
-        1,
-        table,
-        bold,
-    )
+    title = "Scores" if findings.about.methods else "Ranking"
+    return Table("main", title, caption, cells, 1, table, bold)
 
 
 def _gap(row: pd.Series, digits: int) -> str:
@@ -112,24 +102,20 @@ def _gap(row: pd.Series, digits: int) -> str:
     return f"{'+' if float(text) > 0 else ''}{text}{'*' if row.significant else ''}"
 
 
-def _per_task(findings: Findings, tasks: pd.DataFrame) -> Table:
-    names, sign = findings.names, sign_of(findings.direction)
-    is_long = names.abbreviates_orders
+def _per_task(findings: Findings) -> Table:
+    names, sign, tasks = findings.names, sign_of(findings.direction), findings.numbers["tasks"]
+    heading = names.short if names.abbreviates_orders else names.task
     at_end = tasks.pivot(index="arm", columns="task", values="at_end")
     columns = [
-        Column(
-            names.short(task) if is_long else names.task(task),
-            at_end[task].to_frame("mean"),
-            sign,
-            findings.digits,
-        )
+        Column(heading(task), at_end[task].to_frame("mean"), sign, findings.digits)
         for task in findings.tasks
     ]
     cells, bold = _by_method(findings, [arm.label for arm in findings.listed], columns)
     caption = "Each task's score at the end, as a mean over orders and seeds. The best is bold."
-    if is_long:
-        caption += f" {names.key}"
-    numbers = tasks[["arm", "task", "at_end", "complete"]]
+    caption, numbers = (
+        f"{caption} {names.key_to_orders}",
+        tasks[["arm", "task", "at_end", "complete"]],
+    )
     return Table("per_task", "Each task at the end", caption, cells, 1, numbers, bold)
 
 

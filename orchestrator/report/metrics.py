@@ -48,6 +48,10 @@ class Metric:
         return pd.DataFrame(rows, columns=COLUMNS)
 
     @property
+    def has_steps(self) -> bool:
+        return self.by_step.dropna(subset="mean").step.nunique() > 1
+
+    @property
     def final(self) -> pd.DataFrame:
         return self.by_step[self.by_step.step == self.by_step.step.max()].set_index("arm")
 

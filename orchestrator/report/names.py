@@ -39,3 +39,7 @@ class TaskNames:
         """A sentence that explains the abbreviations."""
         pairs = [f"{short} is {task}" for task, short in self._short.items() if short != task]
         return f"Of the tasks, {'; '.join(pairs)}." if pairs else ""
+
+    @property
+    def key_to_orders(self) -> str:
+        return self.key if self.abbreviates_orders else ""

@@ -28,6 +28,10 @@ class Narration(NamedTuple):
     limits: Sequence[str] = ()
     """What the verdict does not cover."""
 
+    def then(self, other: "Narration") -> "Narration":
+        lists = ([*ours, *theirs] for ours, theirs in zip(self[1:], other[1:], strict=True))
+        return Narration(f"{self.basis} {other.basis}", *lists)
+
 
 def narrate(findings: Findings) -> Narration:
     return Narration(
@@ -35,17 +39,13 @@ def narrate(findings: Findings) -> Narration:
     )
 
 
-def for_terminal(findings: Findings, subject: str = "") -> str:
-    """The scores, and then the warnings and the verdict. `subject` says whose scores they are."""
+def for_terminal(findings: Findings) -> str:
+    """The scores, and then the warnings and the verdict."""
     lines, told = [], narrate(findings)
     if len(findings.by_final):
         table = _overview(findings)
-        heading = f"{findings.about.split.capitalize()} {findings.metric.label}{subject}."
-        lines = [
-            f"{heading} {told.basis}".strip(),
-            table.cells.to_string(index=False),
-            table.caption,
-        ]
+        heading = f"{findings.about.split.capitalize()} {findings.metric.label}. {told.basis}"
+        lines = [heading.strip(), table.cells.to_string(index=False), table.caption]
     lines += [findings.about.disclaimer, *told.warnings, *told.verdict]
     return "\n".join(filter(None, lines))
 
@@ -101,6 +101,8 @@ def _basis(findings: Findings) -> str:
     if findings.ranked.empty:
         return ""
     best, text = findings.ranked.iloc[0], f"Over {coverage(findings)}."
+    if variant := findings.about.variant:
+        text = f"For the variant {variant}, over {coverage(findings)}."
     if findings.arms[0].has_map:
         orders, seeds = count(best.spread_orders, "order"), count(best.spread_seeds, "seed")
         text += f" The scores of single orders are from {orders} with {seeds}."

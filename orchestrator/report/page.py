@@ -1,199 +1,150 @@
-"""A sweep's report: which figures and tables it has, and what fills its page."""
+"""The page: which figures and tables it has, and where they stand."""
 
-from collections.abc import Iterator, Mapping
+import base64
+import fnmatch
+import hashlib
+from collections.abc import Collection, Iterator, Sequence
+from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import pandas as pd
-from matplotlib.figure import Figure
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from orchestrator import statistics
-from orchestrator.report import figures
+from orchestrator.report import figures, heat_maps
+from orchestrator.report.examples import predictions
+from orchestrator.report.exhibits import Exhibits
 from orchestrator.report.explorer import explorer_data, plotly
-from orchestrator.report.extras import Extras, preparation_logs, run_costs, stage_logs
-from orchestrator.report.figures import Drawings
+from orchestrator.report.extras import Extras
 from orchestrator.report.findings import Findings
-from orchestrator.report.heat_maps import heat_maps
-from orchestrator.report.narrator import narrate
-from orchestrator.report.paper import paper_style
-from orchestrator.report.tables import make_tables
-from orchestrator.report.writing import write_figure, write_numbers, write_page, write_table_files
-from orchestrator.statistics.samples import OwnSeeds
-from orchestrator.wording import count
+from orchestrator.report.formats import as_markdown
+from orchestrator.report.main_tables import main_tables
+from orchestrator.report.narrator import Narration, narrate
+from orchestrator.report.paper import Chart, paper_style
+from orchestrator.report.tables import of_methods, of_orders
+from orchestrator.results.folder import replacing
 
-OF_EACH_ARM = {
-    "orders": statistics.order_table,
-    "curves": statistics.forgetting_curves,
+
+class Section(NamedTuple):
+    """Its exhibits are named by their paths, with * for any text. It shows those that exist."""
+
+    title: str
+    exhibits: str
+    folded: str = ""
+    """The tables that open on a click."""
+
+
+SECTIONS = {
+    "top": Section("Verdict", "tables/settings sensitivity tables/main figures/distribution"),
+    "trials": Section("Trials", "tables/test-* tables/trials importances"),
+    "methods": Section(
+        "Methods",
+        "tables/per_task tables/metrics figures/steps figures/curves figures/metrics",
+        "tables/comparisons tables/test_set tables/summary tables/tasks tables/precision",
+    ),
+    "effects": Section(
+        "Effects of order",
+        "tables/found figures/positions figures/pairs tables/late tables/together",
+        "tables/order_effects tables/extremes tables/spread tables/variance tables/disparity",
+    ),
+    "predictions": Section("Predictions", "figures/predictions"),
 }
-OF_TASKS = {
-    "tasks": statistics.task_scores,
-    "disparity": lambda arm: pd.DataFrame([statistics.disparity(arm)]),
-    "positions": statistics.position_effects,
-    "pairs": statistics.pair_effects,
-}
-OF_CLASSES = {"late": statistics.late_effects, "together": statistics.together_effects}
-SOMETIMES_WRITTEN = (
-    *("distribution", "steps", "metrics", "positions", "pairs", "curves", "predictions"),
-    *("main", "per_task", "summary", "comparisons", "test_set", "precision", "tasks", "orders"),
-    *("found", "order_effects", "spread", "extremes", "variance", "disparity", "late", "together"),
-)
-MAX_LISTED = 500
-MAX_PANELS = 9
 MAX_BYTES, TEXT_BYTES = 4_900_000, 250_000
 """Of the whole page, and what is kept for its own text."""
-MARKED = "Marked cells have a 95% interval, not corrected for their number, that excludes zero."
+TEMPLATES = Environment(
+    loader=PackageLoader("orchestrator.report"), autoescape=True, undefined=StrictUndefined
+)
 
 
-def write_report(out: Path, findings: Findings, extras: Extras) -> None:
-    stages = extras.stages
-    # A file left by an earlier report would pass for part of this one.
-    for stale in [*out.glob("figures/*"), *out.glob("tables/*")]:
-        if stale.stem in SOMETIMES_WRITTEN:
-            stale.unlink()
-    write_numbers(out / "summary.csv", findings.summary, findings.about.disclaimer)
-    data, tables = _write_numbers(out / "tables", findings), {}
-    if data:
-        made = make_tables(findings, data, extras.items)
-        tables = {table.name: write_table_files(out / "tables", table) for table in made}
-    stamp, scored = findings.stamp, len(findings.by_final)
+class Report(NamedTuple):
+    findings: Findings
+    extras: Extras
+    told: Narration
+    exhibits: Exhibits
+    explorer: dict[str, Any]
+    links: Sequence[Path] = ()
+    """The pages of a search's variants."""
+
+
+def make_report(findings: Findings, extras: Extras) -> Report:
+    about, exhibits = findings.about, Exhibits(findings.about.disclaimer)
+    exhibits.add_numbers("summary", findings.summary)
+    if findings.arms:
+        for name, numbers in findings.numbers.items():
+            exhibits.add_numbers(f"tables/{name}", numbers)
+        scores = f"Scores are {about.split} {findings.metric.label}."
+        for table in (*main_tables(findings), *of_methods(findings), *of_orders(findings)):
+            exhibits.add_table(table, f"{scores * (table.name != 'metrics')} {findings.remark}")
+    remark, scored = findings.remark, len(findings.by_final)
     if len(findings.shown) < scored:
-        stamp = f"{stamp} Only the best {len(findings.shown)} of {scored} are shown.".strip()
+        remark += f" Only the best {len(findings.shown)} of {scored} are shown."
     with paper_style():
-        shown = {
-            name: write_figure(out / "figures", name, title, figure, caption, stamp)
-            for name, title, figure, caption in _figures(findings, data, extras.drawings)
-        }
-
-    files = [figure.files for figure in shown.values()] + [table.files for table in tables.values()]
-    urls = [url for by_suffix in files for url in by_suffix.values()]
-    explorer = _explorer(findings, data, MAX_BYTES - TEXT_BYTES - sum(map(len, urls)))
-    write_page(
-        out,
-        "report.html",
-        narrate(findings),
-        plotly()[0] if explorer else b"",
-        about=findings.about,
-        stamp=findings.stamp,
-        findings=findings,
-        extras=extras,
-        figures=shown,
-        tables=tables,
-        explorer=explorer,
-        plotly=plotly()[1] if explorer else "",
-        incomplete=findings.runs[findings.runs.final.isna()][["arm", "seed", "order"]],
-        used=_runs_used(findings),
-        max_listed=MAX_LISTED,
-        prepared=[] if stages is None else preparation_logs(stages),
-        logged=[] if stages is None else stage_logs(stages),
-        costs=[] if extras.costs is None else run_costs(extras.costs),
-        machines=[] if stages is None else stages.machine.unique(),
-    )
+        for chart in _figures(findings, extras) if scored else ():
+            exhibits.add_chart(chart, remark)
+    return Report(findings, extras, narrate(findings), exhibits, _explorer(findings, exhibits))
 
 
-def _write_numbers(folder: Path, findings: Findings) -> dict[str, pd.DataFrame]:
-    """The unrounded numbers behind the figures and tables, which are written even if empty."""
-    if not findings.arms:
-        return {}
-    tables = OF_EACH_ARM | (OF_CLASSES if findings.has_groups else OF_TASKS)
-    data = {
-        name: findings.of_each_arm(table_of).assign(complete=findings.complete)
-        for name, table_of in tables.items()
-    }
-    steps = pd.concat(metric.by_step for metric in (findings.metric, *findings.other_metrics))
-    data["steps"] = steps.assign(complete=steps.complete & findings.complete)
-    data["comparisons"] = findings.comparisons
-    folder.mkdir(exist_ok=True)
-    for name, numbers in data.items():
-        write_numbers(folder / f"{name}.csv", numbers, findings.about.disclaimer)
-    return data
+def _figures(findings: Findings, extras: Extras) -> Iterator[Chart]:
+    yield figures.distribution(findings)
+    if findings.metric.has_steps:
+        yield figures.steps(findings, [findings.metric], "steps", "Score by step")
+    if others := [metric for metric in findings.other_metrics if metric.has_steps]:
+        yield figures.steps(findings, others, "metrics", "The other metrics by step")
+    if findings.steps > 1:
+        yield figures.curves(findings)
+    if findings.steps > 1 and not findings.has_groups and findings.rows("final").orders.max() > 1:
+        yield heat_maps.positions(findings)
+        yield heat_maps.pairs(findings)
+    if extras.drawings and extras.drawings.rows:
+        yield predictions(findings, extras.drawings)
 
 
-def _explorer(findings: Findings, data: Mapping[str, pd.DataFrame], room: int) -> dict[str, Any]:
+def _explorer(findings: Findings, exhibits: Exhibits) -> dict[str, Any]:
     if not findings.runs.final.notna().any():
         return {}
-    return explorer_data(findings, data["orders"], max(room - len(plotly()[1]), MAX_BYTES // 10))
+    embedded = [content for name, content in exhibits.files.items() if name[:-4] in exhibits.shown]
+    room = MAX_BYTES - TEXT_BYTES - len(plotly()[1]) - sum(map(len, embedded)) * 4 // 3
+    return explorer_data(findings, max(room, MAX_BYTES // 10))
 
 
-def _figures(
-    findings: Findings, data: Mapping[str, pd.DataFrame], drawings: Drawings | None
-) -> Iterator[tuple[str, str, Figure, str]]:
-    if not findings.shown:
-        return
-    dots = "A dot is one order. Dots differ by training noise as well as by their order."
-    if findings.ranked.noise_floor.notna().any():
-        dots = (
-            "A dot is one order, averaged over its seeds. If the dots spread well beyond the grey "
-            "bar, they differ by more than training noise."
-        )
-    yield (
-        "distribution",
-        "Every order's score",
-        figures.distribution(findings),
-        dots,
-    )
-    with_steps = [
-        metric
-        for metric in (findings.metric, *findings.other_metrics)
-        if metric.by_step.dropna(subset="mean").step.nunique() > 1
+def write_report(out: Path, report: Report, only: Collection[str] | None = None) -> None:
+    """The page and verdict.md, and as files all its exhibits, or `only` these."""
+    # A file left by an earlier report would pass for part of this one.
+    for section in SECTIONS.values():
+        for path in fnmatch.filter(f"{section.exhibits} {section.folded}".split(), "*/*"):
+            for suffix in ("csv", "tex", "md", "pdf", "png"):
+                for stale in out.glob(f"{path}.{suffix}"):
+                    stale.unlink()
+    words = [report.exhibits.disclaimer, *report.told.warnings, *report.told.verdict]
+    written = {
+        **{name: report.exhibits.files[name] for name in only or report.exhibits.files},
+        "verdict.md": f"{as_markdown(' '.join(words))}\n".encode(),
+        "report.html": _html(report).encode(),
+    }
+    for name, content in written.items():
+        (out / name).parent.mkdir(exist_ok=True)
+        with replacing(out / name) as file:
+            file.write_bytes(content)
+
+
+def _html(report: Report) -> str:
+    """The page may run our own scripts and plotly.js, and no other. It may contact nothing."""
+    folder = files("orchestrator.report") / "templates"
+    scripts = {name: (folder / f"{name}.js").read_text("utf-8") for name in ("page", "explorer")}
+    library, packed = plotly() if report.explorer else (b"", "")
+    hashes = [
+        base64.b64encode(hashlib.sha256(script).digest()).decode()
+        for script in (library, *map(str.encode, scripts.values()))
     ]
-    so_far = "The mean over the tasks learned so far, after each task. Bands are 95% intervals."
-    if with_steps and with_steps[0] is findings.metric:
-        yield "steps", "Score by step", figures.steps(findings, [with_steps.pop(0)]), so_far
-    if with_steps:
-        if len(with_steps) > MAX_PANELS:
-            so_far += f" These are the first {MAX_PANELS} metrics, and tables/steps.csv has all."
-        figure = figures.steps(findings, with_steps[:MAX_PANELS])
-        yield "metrics", "The other metrics by step", figure, so_far
-    if findings.steps > 1:
-        yield (
-            "curves",
-            "Forgetting curves",
-            figures.curves(findings, data["curves"]),
-            "The score of whichever task is learned first, second and so on, as a mean over orders "
-            "and seeds: dotted until it is learned, then solid. Bands are 95% intervals.",
-        )
-    if findings.steps > 1 and not findings.has_groups and findings.rows("final").orders.max() > 1:
-        caution = ""
-        every = findings.complete and (findings.rows("final").design == "all").all()
-        if not every or findings.arms[0].is_restricted:
-            caution = " Without all the orders, a cell also carries the other tasks' effects."
-        if data["positions"].low.isna().all():
-            caution += " These runs give no interval, and any cell may be noise."
-        yield (
-            "positions",
-            "Each task in each position",
-            heat_maps(findings, data["positions"], "position in the order"),
-            "The mean final score of the orders that have the task in that position, less the "
-            f"mean of all orders. {MARKED}{caution}",
-        )
-        yield (
-            "pairs",
-            "One task before another",
-            heat_maps(findings, data["pairs"], "learned later", "learned earlier"),
-            "The mean final score of the orders that learn the row's task at any time before the "
-            f"column's, less that of the orders that learn it after. {MARKED}{caution}",
-        )
-    if drawings and drawings.rows:
-        figure = figures.predictions(findings, drawings)
-        yield "predictions", "What the worst and best orders predict", figure, drawings.caption
 
+    def found(paths: str) -> list[str]:
+        shown = report.exhibits.shown
+        return [path for pattern in paths.split() for path in fnmatch.filter(shown, pattern)]
 
-def _runs_used(findings: Findings) -> pd.DataFrame:
-    rows = []
-    for arm in findings.arms:
-        used = arm.sample("final")
-        seeds = "one for each run" if isinstance(used, OwnSeeds) else ", ".join(used.table.columns)
-        if arm.has_map:
-            mapped = count(arm.grid("final").table.size, "run")
-            seeds += f" (the spread over orders rests on {mapped} with shared seeds)"
-        rows.append(
-            {
-                "method": arm.label,
-                "runs listed": len(arm.runs),
-                "with a final score": arm.runs.final.count(),
-                "in the statistics": used.table.size,
-                "their orders": used.shape[0],
-                "their seeds": seeds,
-            }
-        )
-    return pd.DataFrame(rows)
+    sections = {
+        name: (title, found(exhibits), found(folded))
+        for name, (title, exhibits, folded) in SECTIONS.items()
+        if found(f"{exhibits} {folded}")
+    }
+    return TEMPLATES.get_template("report.html").render(
+        **report._asdict(), sections=sections, scripts=scripts, hashes=hashes, plotly=packed
+    )

@@ -1,315 +1,232 @@
-"""The report's tables, with captions that can stand in a paper."""
+"""The report's further tables, with captions that can stand in a paper."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 
-import numpy as np
 import pandas as pd
 
-from orchestrator.report.class_tables import class_tables
 from orchestrator.report.findings import Findings
-from orchestrator.report.formats import (
-    ABSENT,
-    INTERVAL,
-    Table,
-    cells_of,
-    fixed,
-    listed,
-    p_value,
-    percent,
-    significance,
-    without_gaps,
-)
-from orchestrator.report.main_tables import main_tables
-from orchestrator.statistics import bootstrap_items, precision_table
-from orchestrator.statistics.arms import HEADLINE
+from orchestrator.report.formats import ABSENT, Table, cells_of, listed, percent
+from orchestrator.statistics import precision_table
+from orchestrator.statistics.classes import MIN_GROUPINGS
 from orchestrator.statistics.comparisons import PAPER_ORDERS
-from orchestrator.statistics.scores import SCORES
+from orchestrator.statistics.scores import HEADLINE, SCORES
 from orchestrator.wording import duration
 
 NOISE = "The noise floor is the range that training noise alone would give."
-NAMED = {"score": "score", "arm": "method"}
-RANGE = {"range": "range", "noise_floor": "noise floor"}
+MAX_EFFECTS = 6
+"""Of classes, for each method. The table's CSV file has them all."""
 
 
-def make_tables(
-    findings: Findings, data: Mapping[str, pd.DataFrame], items: pd.DataFrame | None = None
-) -> list[Table]:
-    """The report's tables, without those that would be empty."""
-    margins = None
-    if items is not None and len(findings.ranked):
-        margins = bootstrap_items(items, findings.arms, findings.about.split)
-    tables = [
-        *main_tables(findings, data.get("tasks"), margins),
-        *_of_methods(findings, margins),
-        *_of_orders(findings),
-        *(class_tables if findings.has_groups else _of_tasks)(findings, data),
-    ]
-    return [_stamped(without_gaps(table), findings) for table in tables if len(table.cells)]
-
-
-def _stamped(table: Table, findings: Findings) -> Table:
-    scores = f"Scores are {findings.about.split} {findings.metric.label}."
-    sentences = [table.caption, "" if table.name == "metrics" else scores, findings.stamp]
-    caption = " ".join(filter(None, sentences))
-    return replace(table, caption=caption, disclaimer=findings.about.disclaimer)
-
-
-def _of_methods(findings: Findings, margins: pd.DataFrame | None) -> Iterator[Table]:
-    digits, pairs = findings.digits, findings.comparisons
+def of_methods(findings: Findings) -> Iterator[Table]:
     left_out = f"Intervals leave out the sampling of the {findings.about.split} set."
     if (findings.summary.design == "fixed").any():
         left_out += " Orders marked neither all nor sample speak only for themselves."
     drop = "drop" if findings.direction == "maximize" else "rise"
-    rows = _summary_of(findings, SCORES)
-    yield Table(
-        "summary",
-        "Every score's mean",
+    caption = (
         "Means over orders and seeds. Final is the mean score over the tasks after the last one, "
         "and is the primary score. Just learned is the mean of each task straight after it was "
         f"learned. Forgetting is the mean {drop} from then to the end, without the "
         f"last task. Peak forgetting is that {drop} from the task's best step, and the forgetting "
         "rate is its sum over tasks. Average incremental is the mean over the steps of the "
         "score on all that has been seen. Forward transfer is what a task has gained over the "
-        f"untrained model just before it is learned. {left_out}",
-        cells_of(rows, digits, {**NAMED, "mean": "mean", **INTERVAL}, "orders", "seeds"),
-        text_columns=2,
-        numbers=_numbers(rows, "mean", "low", "high", "orders", "seeds"),
+        f"untrained model just before it is learned. {left_out}"
     )
-    family = pairs.corrected_for.max()
-    leader_only = "Only the leader's pairs are listed. " if family > pairs.primary.sum() else ""
-    test = "Dunnett" if findings.about.compare_with else "Tukey"
-    corrected = (
-        f" Each score's {family} comparisons are corrected together ({test})." if family > 1 else ""
-    )
-    paired = (
-        "on the same orders and seeds"
-        if pairs.paired.all()
-        else "in pairs of runs, where they share any"
-    )
-    yield Table(
-        "comparisons",
-        "Paired comparisons",
-        f"Methods compared {paired}. Final is the primary score, and forgetting "
-        f"is secondary.{corrected} Reversed is the chance that a paper with one seed and "
-        f"{', '.join(map(str, PAPER_ORDERS))} of these orders, drawn at random, ranks the two the "
-        f"other way. {leader_only}{left_out}",
-        _comparisons(pairs, digits + 1),
-        text_columns=3,
-        numbers=pairs,
-    )
-    if margins is not None:
-        yield _test_set(findings, margins)
-    yield _precision(findings)
+    rows, shown = _summary_of(findings, SCORES), ["mean", "low", "high", "orders", "seeds"]
+    yield _of_summary(findings, "summary", "Every score's mean", caption, rows, shown)
+    yield _comparisons(findings, left_out)
+    if findings.test_set is not None:
+        yield _test_set(findings, findings.test_set)
+    if findings.complete:
+        yield _precision(findings)
 
 
-def _comparisons(pairs: pd.DataFrame, digits: int) -> pd.DataFrame:
-    chances = pairs[[f"reversed_{orders}" for orders in PAPER_ORDERS]].to_numpy()
-    rows = pairs.assign(
-        p=pairs.p.map(p_value),
-        significant=significance(pairs),
-        reversed=[", ".join(map(percent, row)) for row in chances],
+def _comparisons(findings: Findings, left_out: str) -> Table:
+    pairs = findings.comparisons
+    how = "on the same orders and seeds" if pairs.paired.all() else "on any runs that they share"
+    caption = f"Methods compared {how}. Final is the primary score, and forgetting is secondary."
+    if (family := pairs.corrected_for.max()) > 1:
+        test = "Dunnett" if findings.about.compare_with else "Tukey"
+        caption += f" Each score's {family} comparisons are corrected together ({test})."
+    if family > pairs.primary.sum():
+        caption += " Only the leader's pairs are listed."
+    caption += (
+        f" Reversed is the chance that a paper with one seed and {listed(PAPER_ORDERS, 0)} of "
+        f"these orders, drawn at random, ranks the two the other way. {left_out}"
     )
-    names = {"score": "score", "better": "method", "worse": "against", "difference": "better by"}
-    return cells_of(rows, digits, names | INTERVAL, "p", "significant", "reversed")
+    chances = pairs.filter(like="reversed_").to_numpy()
+    rows = pairs.assign(reversed=[", ".join(map(percent, row)) for row in chances])
+    shown = ["score", "better", "worse", "difference", "low", "p", "significant", "reversed"]
+    cells = cells_of(rows, shown, findings.digits + 1)
+    return Table("comparisons", "Paired comparisons", caption, cells, 3, pairs)
 
 
 def _test_set(findings: Findings, rows: pd.DataFrame) -> Table:
     """Each method's margin, and those of its difference from the control or the leader."""
     labels = {arm.method: arm.label for arm in findings.listed}
-    chosen = [method for method in labels if labels[method] == findings.control]
-    rows = rows[(rows.against == "") | rows.method.isin(chosen) | rows.against.isin(chosen)]
-    return Table(
-        "test_set",
-        "What another test set would change",
+    named = rows.assign(arm=rows.method.map(labels), less=rows.against.map(labels).fillna(""))
+    is_shown = (named.less == "") | (named[["arm", "less"]] == findings.control).any(axis=1)
+    caption = (
         "How far the final score, or a difference in it, could move with other items drawn like "
         "these: half the width of a 95% interval, from a paired bootstrap over groups of items. "
-        "The other intervals leave this out, and no number of runs narrows it.",
-        cells_of(
-            rows.replace({"method": labels, "against": labels}),
-            findings.digits,
-            {"method": "method", "against": "less", "mean": "final", "margin": "±"},
-            *("items", "groups"),
-        ),
-        text_columns=2,
-        numbers=rows.assign(complete=findings.complete),
+        "The other intervals leave this out, and no number of runs narrows it."
     )
+    shown = ["arm", "less", "final", "margin", "items", "groups"]
+    cells = cells_of(named.assign(final=rows["mean"])[is_shown], shown, findings.digits)
+    numbers = rows[is_shown].assign(complete=findings.complete)
+    return Table("test_set", "What another test set would change", caption, cells, 2, numbers)
 
 
 def _precision(findings: Findings) -> Table:
     """What narrower intervals would take, of the best method and of its lead over the next."""
-    arms = findings.arms if findings.complete else []
-    rows = precision_table(arms, HEADLINE, findings.about.compare_with if arms else None)
-    seconds = {arm.label: findings.about.stage_seconds.get(arm.method) for arm in arms}
-    cells = []
-    for row in rows.itertuples():
+    numbers = precision_table(findings.arms, HEADLINE, findings.about.compare_with)
+    seconds = {arm.label: findings.about.stage_seconds.get(arm.method, 0) for arm in findings.arms}
+    rows = []
+    for row in numbers.itertuples():
         names = [name for name in (row.arm, row.against) if name]
-        times = [seconds[name] or 0 for name in names]
-        cells.append(
+        times = [row.trainings * seconds[name] for name in names]
+        rows.append(
             {"score": row.score, "of": " against ".join(names), "design": row.arguments}
             | {"width": f"{row.width:g}", "trainings": f"{row.trainings * len(names):,}"}
-            | {"worker time": duration(row.trainings * sum(times)) if all(times) else ABSENT}
+            | {"worker time": duration(sum(times)) if all(times) else ABSENT}
         )
-    return Table(
-        "precision",
-        "What a narrower interval would take",
-        "The cheapest design that is expected to give a 95% interval of that "
-        "width, end to end, if the variances are as these runs suggest. With few seeds that is "
-        "rough. Costs are of the methods named, with the present runs included and shared "
-        "beginnings counted once; a method that shares more costs less.",
-        pd.DataFrame(cells),
-        text_columns=3,
-        numbers=rows,
+    caption = (
+        "The cheapest design that is expected to give a 95% interval of that width, end to end, "
+        "if the variances are as these runs suggest. With few seeds that is rough. Costs are of "
+        "the methods named, with the present runs included and shared beginnings counted once; a "
+        "method that shares more costs less."
     )
+    title = "What a narrower interval would take"
+    return Table("precision", title, caption, pd.DataFrame(rows), 3, numbers)
 
 
-def _of_orders(findings: Findings) -> Iterator[Table]:
-    digits, names = findings.digits, findings.names
-    key = f" {names.key}" if names.abbreviates_orders else ""
+def of_orders(findings: Findings) -> Iterator[Table]:
     rows = _summary_of(findings, HEADLINE)
-    tested, spread = rows.dropna(subset="order_p"), rows[rows.spread_orders > 1]
-    seeded, unequal = spread[spread.spread_seeds > 1], spread[spread["range"] > 1e-9]
-    what = (
-        "A test of whether it matters which task stands in some position, corrected for the number "
-        "of positions. The effect is the gap between the best and the worst task in the position "
-        "named, less what noise adds to it. Where the orders are too few to name a position, it "
-        "is how far they differ."
+    what = "group of classes" if findings.has_groups else "task"
+    caption = (
+        f"A test of whether it matters which {what} stands in some position, corrected for the "
+        "number of positions. The effect is the gap between the best and the worst in one "
+        "position, less what noise adds to it. That position is named if the orders can tell."
     )
-    position = {"order_position": "position"}
+    tested = rows.dropna(subset="order_p").astype({"order_position": "Int64"})
     if findings.has_groups:  # Groups that never repeat sort the orders alike in every position.
-        position = {}
-        what = (
-            "A test of whether it matters which group of classes stands in some position. The "
-            "effect is the gap between the best and the worst, less what noise adds to it."
-        )
-    yield Table(
-        "order_effects",
-        "Does the order matter?",
-        what,
-        cells_of(
-            tested.astype({"order_position": "Int64"}).assign(p=tested.order_p.map(p_value)),
-            digits,
-            NAMED | position | {"order_effect": "effect"},
-            "p",
-        ),
-        text_columns=2,
-        numbers=_numbers(tested, "order_position", "order_effect", "order_p"),
-    )
-    yield Table(
-        "spread",
-        "Spread over orders",
+        tested["order_position"] = None
+    shown = ["order_position", "order_effect", "order_p"]
+    yield _of_summary(findings, "order_effects", "Does the order matter?", caption, tested, shown)
+
+    rows = rows[rows.spread_orders > 1]
+    caption = (
         f"How the orders differ, each averaged over seeds. {NOISE} Held out, the worst tenth is "
-        "picked without one seed and scored on it.",
-        cells_of(
-            spread,
-            digits,
-            {**NAMED, "sd": "standard deviation", **RANGE},
-            *("worst_tenth", "worst_tenth_held_out"),
-        ),
-        text_columns=2,
-        numbers=_numbers(
-            spread, "sd", "range", "noise_floor", "worst_tenth", "worst_tenth_held_out"
-        ),
+        "picked without one seed and scored on it."
     )
-    ends = ("worst", "best")
-    yield Table(
-        "extremes",
-        "Worst and best orders",
-        "The order named is picked on all seeds, so its own mean is too extreme. Held out is the "
-        "fair figure: pick an order without one seed, score it on that seed, and average over "
-        f"seeds. Those picks can differ from the order named.{key}",
-        pd.DataFrame(
-            {"score": row.score, "method": row.arm}
-            | {"which": which, "order": names.order(row[f"{which}_order"])}
-            | {"as picked": fixed(row[which], digits)}
-            | {"held out": fixed(row[f"{which}_held_out"], digits)}
-            for _, row in unequal.iterrows()
-            for which in ends
-        ),
-        text_columns=4,
-        numbers=_numbers(
-            unequal, *(end + part for end in ends for part in ("_order", "", "_held_out"))
-        ),
-    )
-    yield Table(
-        "found",
-        "What the order search found",
-        "The order search picks an order by its validation score on one seed, so that score is "
-        "too extreme. The fair figures are its test scores on fresh seeds, each beside that of an "
-        f"order drawn at random. No searched order enters a mean or an interval.{key}",
-        pd.DataFrame(
-            {
-                "score": found.score,
-                "method": findings.about.labels.get(found.method, found.method),
-                "which": found.which,
-                "order": names.order(found.order),
-                "orders tried": f"{found.tried:,}",
-                "validation, as picked": fixed(found.validation, digits),
-                "fresh seeds": ", ".join(map(str, found.fresh_seeds)),
-                "on each": listed(found.test, digits),
-                "a random order on each": listed(found.random, digits),
-            }
-            for found in findings.found_orders
-        ),
-        text_columns=4,
-    )
-    parts = ("order", "seed", "rest")
-    shares = {part: seeded[f"{part}_share"].map(percent) for part in parts}
-    yield Table(
-        "variance",
-        "Where the variance comes from",
+    shown = ["sd", "range", "noise_floor", "worst_tenth", "worst_tenth_held_out"]
+    yield _of_summary(findings, "spread", "Spread over orders", caption, rows, shown)
+
+    caption = (
         "Estimated shares of the variance of a single run's score. Seed is what moves all orders "
         "together; the rest is noise that differs from order to order. With few seeds the shares "
-        "are rough.",
-        cells_of(seeded.assign(**shares), digits, NAMED, *parts),
-        text_columns=2,
-        numbers=_numbers(seeded, *(f"{part}_share" for part in parts)),
+        "are rough."
     )
+    seeded, shown = rows[rows.spread_seeds > 1], ["order_share", "seed_share", "rest_share"]
+    yield _of_summary(findings, "variance", "Where the variance comes from", caption, seeded, shown)
+    yield _extremes(findings, rows[rows["range"] > 1e-9])
+    yield _found(findings)
+    yield from _of_classes(findings) if findings.has_groups else _of_tasks(findings)
 
 
-def _of_tasks(findings: Findings, data: Mapping[str, pd.DataFrame]) -> Iterator[Table]:
-    yield Table(
-        "disparity",
-        "Order disparity",
+def _extremes(findings: Findings, summary: pd.DataFrame) -> Table:
+    caption = (
+        "The order named is picked on all seeds, so its own mean is too extreme. Held out is the "
+        "fair figure: pick an order without one seed, score it on that seed, and average over "
+        f"seeds. Those picks can differ from the order named. {findings.names.key_to_orders}"
+    )
+    rows = pd.DataFrame(
+        {**row, "which": which, "order": findings.names.order(row[f"{which}_order"])}
+        | {"as_picked": row[which], "held_out": row[f"{which}_held_out"]}
+        for row in summary.to_dict("records")
+        for which in ("worst", "best")
+    )
+    shown = ["score", "arm", "which", "order", "as_picked", "held_out"]
+    numbers = summary[["score", "arm", *summary.loc[:, "worst_order":"best_held_out"], "complete"]]
+    cells = cells_of(rows, shown, findings.digits)
+    return Table("extremes", "Worst and best orders", caption, cells, 4, numbers)
+
+
+def _found(findings: Findings) -> Table:
+    caption = (
+        "The order search picks an order by its validation score on one seed, so that score is "
+        "too extreme. The fair figures are its test scores on fresh seeds, each beside that of an "
+        "order drawn at random. No searched order enters a mean or an interval. "
+    ) + findings.names.key_to_orders
+    cells = pd.DataFrame(
+        {
+            "score": found.score,
+            "method": findings.about.labels.get(found.method, found.method),
+            "which": found.which,
+            "order": findings.names.order(found.order),
+            "orders tried": f"{found.tried:,}",
+            "validation, as picked": listed([found.validation], findings.digits),
+            "fresh seeds": ", ".join(map(str, found.fresh_seeds)),
+            "on each": listed(found.test, findings.digits),
+            "a random order on each": listed(found.random, findings.digits),
+        }
+        for found in findings.found_orders
+    )
+    return Table("found", "What the order search found", caption, cells, 4)
+
+
+def _of_tasks(findings: Findings) -> Iterator[Table]:
+    numbers = findings.numbers["disparity"]
+    caption = (
         "For each task, the range of its final score over the orders, each averaged over seeds; "
-        f"then the mean and the maximum over tasks (Yoon et al. 2020). {NOISE}",
-        cells_of(
-            _as_listed(findings, data["disparity"]).dropna(subset="mean_disparity"),
-            findings.digits,
-            {
-                "arm": "method",
-                "mean_disparity": "mean",
-                "mean_disparity_floor": "mean's noise floor",
-            }
-            | {"max_disparity": "maximum", "max_disparity_floor": "maximum's noise floor"},
-        ),
-        numbers=data["disparity"],
+        f"then the mean and the maximum over tasks (Yoon et al. 2020). {NOISE}"
     )
-    tasks = _as_listed(findings, data["tasks"]).dropna(subset="at_end")
-    yield Table(
-        "tasks",
-        "Each task, from start to end",
-        f"Each task's mean score, and the range of its final score over the orders. {NOISE}",
-        cells_of(
-            tasks.assign(task=tasks.task.map(findings.names.task)),
-            findings.digits,
-            {"arm": "method"},
-            *("task", "untrained", "just_learned", "at_end", *RANGE),
-        ),
-        text_columns=2,
-        numbers=data["tasks"],
+    rows = findings.as_listed(numbers).dropna(subset="mean_disparity")
+    cells = cells_of(rows, [*rows.columns.drop("complete")], findings.digits)
+    yield Table("disparity", "Order disparity", caption, cells, 1, numbers)
+
+    numbers = findings.numbers["tasks"]
+    caption = f"Each task's mean score, and the range of its final score over the orders. {NOISE}"
+    rows = findings.as_listed(numbers).dropna(subset="at_end")
+    rows = rows.assign(task=rows.task.map(findings.names.task))
+    cells = cells_of(rows, [*rows.columns.drop("complete")], findings.digits)
+    yield Table("tasks", "Each task, from start to end", caption, cells, 2, numbers)
+
+
+def _of_classes(findings: Findings) -> Iterator[Table]:
+    caption = (
+        "The mean final score of the orders that have the class in their later half, less that of "
+        "the others."
     )
+    yield _largest_effects(findings, "late", "A class early or late", caption)
+    caption = (
+        "The mean final score with the two classes in one group, less that with them apart. A "
+        f"pair is listed if {MIN_GROUPINGS} groupings or more have it each way."
+    )
+    yield _largest_effects(findings, "together", "Two classes together or apart", caption)
+
+
+def _largest_effects(findings: Findings, name: str, title: str, caption: str) -> Table:
+    numbers = findings.numbers[name]
+    rows = numbers[numbers.effect.abs() > 1e-9].sort_values("effect", key=abs, ascending=False)
+    rows = findings.as_listed(rows.groupby("arm").head(MAX_EFFECTS))
+    classes = rows.filter(["class", "first", "second"]).to_numpy()
+    rows["class"] = [" and ".join(map(findings.names.task, row)) for row in classes]
+    caption += (
+        " These are each method's largest effects, so they are partly luck. The intervals are "
+        "corrected for the number that they were picked from."
+    )
+    cells = cells_of(rows, ["arm", "class", "effect", "low", "significant"], findings.digits)
+    return Table(name, title, caption, cells, 2, numbers)
 
 
 def _summary_of(findings: Findings, scores: Sequence[str]) -> pd.DataFrame:
-    rows = _as_listed(findings, findings.summary[findings.summary.orders > 0])
-    return rows.iloc[[at for score in scores for at in np.flatnonzero(rows.score == score)]]
+    return pd.concat(findings.as_listed(findings.rows(score)) for score in scores)
 
 
-def _as_listed(findings: Findings, rows: pd.DataFrame) -> pd.DataFrame:
-    places = {arm.label: place for place, arm in enumerate(findings.listed)}
-    return rows.iloc[np.argsort([places[arm] for arm in rows.arm], kind="stable")]
-
-
-def _numbers(summary: pd.DataFrame, *columns: str) -> pd.DataFrame:
-    return summary[["score", "arm", *columns, "complete"]]
+def _of_summary(
+    findings: Findings, name: str, title: str, caption: str, rows: pd.DataFrame, shown: list[str]
+) -> Table:
+    """A table of some of summary.csv's rows and columns."""
+    columns = ["score", "arm", *shown]
+    cells = cells_of(rows, [column for column in columns if column != "high"], findings.digits)
+    return Table(name, title, caption, cells, 2, rows[[*columns, "complete"]])

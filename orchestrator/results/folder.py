@@ -115,20 +115,22 @@ def write_scores(out: Path, scores: pd.DataFrame, about: About | None = None) ->
 
 
 def write_table(path: Path, table: pd.DataFrame, verbatim: Collection[str] = ()) -> None:
+    with replacing(path) as file:
+        without_formulas(table, verbatim).to_csv(file, index=False)
+
+
+def without_formulas(table: pd.DataFrame, verbatim: Collection[str] = ()) -> pd.DataFrame:
     """A spreadsheet would run text that begins like a formula, so it gets an apostrophe."""
 
     def as_text(cell: object) -> object:
         is_formula = isinstance(cell, str) and re.match(r"[=@\t\r]|[-+](?![\d.e-]+$)", cell)
         return f"'{cell}" if is_formula else cell
 
-    words = [
-        name for name, kind in table.dtypes.items() if kind.kind == "O" and name not in verbatim
-    ]
-    for name in words:
-        if any(as_text(cell) is not cell for cell in table[name].to_numpy()):
+    for name, kind in table.dtypes.items():
+        is_words = kind.kind == "O" and name not in verbatim
+        if is_words and any(as_text(cell) is not cell for cell in table[name].to_numpy()):
             table = table.assign(**{name: table[name].map(as_text)})
-    with replacing(path) as file:
-        table.to_csv(file, index=False, header=[*map(as_text, table.columns)])
+    return table.rename(columns=as_text)
 
 
 def write_failures(out: Path, summary: ExecutionSummary) -> None:

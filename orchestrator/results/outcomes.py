@@ -29,24 +29,31 @@ class SweepInfo(NamedTuple):
     notes: Sequence[str]
 
 
-class SweepResult(NamedTuple):
-    scored: ScoredGraph
+class Search(NamedTuple):
+    """The trials of a hyper-parameter search, which are scored on validation data alone."""
+
+    space: SearchSpace
+    trials: Sequence[Trial]
+    """Those that have finished, by number."""
+    optuna: optuna.Study
+    chosen: Trial | None
+
+
+class Result(NamedTuple):
+    tested: Mapping[str, ScoredGraph]
+    """The runs with test scores, by variant: a sweep's, or those of a search's chosen trial.
+
+    A sweep has one variant, whose name is empty.
+    """
     ending: Sequence[str] = ()
     """Sentences on why a sample that grew ended where it did."""
     found_orders: Sequence[Mapping[str, Json]] = ()
     """See `About.found`."""
+    search: Search | None = None
 
-
-class SearchResult(NamedTuple):
-    """The outcome of a hyper-parameter search."""
-
-    space: SearchSpace
-    trials: Sequence[Trial]
-    """The trials that have finished, by number."""
-    optuna: optuna.Study
-    chosen: Trial | None
-    chosen_runs: Mapping[str, ScoredGraph]
-    """For each variant, every method of the study at the chosen trial. Only these have tests."""
+    @property
+    def scored(self) -> ScoredGraph:
+        return self.tested[""]
 
 
 @dataclass

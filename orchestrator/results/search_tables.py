@@ -2,15 +2,15 @@
 
 import shutil
 import tempfile
+from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 
 import pandas as pd
 
-from orchestrator.results.about import trusted_seeds
 from orchestrator.results.folder import replacing
-from orchestrator.results.outcomes import SearchResult
+from orchestrator.results.outcomes import Result, Search
 from orchestrator.results.tables import run_table, score_table
-from orchestrator.statistics import split_into_arms, summarise
 from orchestrator.statistics.scores import KNOWN_COLUMNS, SCORES
 from orchestrator.statistics.summary import COLUMNS as SUMMARY_COLUMNS
 from orchestrator.study import Study
@@ -22,7 +22,7 @@ OTHER_COLUMNS = ("point", "state", "objective", "line", "counted", "replicate", 
 TAKEN_NAMES = set(map(plain_name, [*KNOWN_COLUMNS, *SCORES, *SUMMARY_COLUMNS, *OTHER_COLUMNS]))
 
 
-def trial_table(search: SearchResult) -> pd.DataFrame:
+def trial_table(search: Search) -> pd.DataFrame:
     """points.csv: a row for each trial."""
     return pd.DataFrame(
         {
@@ -35,28 +35,27 @@ def trial_table(search: SearchResult) -> pd.DataFrame:
     )
 
 
-def search_tables(search: SearchResult) -> dict[str, pd.DataFrame]:
+def search_tables(result: Result, summaries: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
     """A sweep's `scores`, `runs` and `summary`, with a column for each setting of the space.
 
     The last two are of test scores, and so of the chosen trial alone.
     """
-    assert search.chosen
-    parts: dict[str, list[pd.DataFrame]] = {"scores": [], "runs": [], "summary": []}
-    for variant, scored in search.chosen_runs.items():
-        study = scored.graph.study
-        for method in study.methods:
-            runs = [run for run in scored.graph.runs if run.method == method]
-            scores = score_table(scored, runs)
-            tables = {
-                "scores": scores,
-                "runs": run_table(scored, scores, runs),
-                "summary": summarise(
-                    split_into_arms(scores, study.problem.metric, trust_seeds=trusted_seeds(study))
-                ),
-            }
-            values = _values_of(method, study, search.space)
-            for name, table in tables.items():
-                parts[name].append(_labelled(table, variant, values))
+    search, parts = result.search, defaultdict(list)
+    assert search and search.chosen
+    for variant, scored in result.tested.items():
+        study, scores = scored.graph.study, score_table(scored)
+        own = [
+            _as_columns(_values_of(name, study, search.space), variant) for name in study.methods
+        ]
+        values = pd.DataFrame(own, [*study.methods], dtype=object)
+        tables = {
+            "scores": scores,
+            "runs": run_table(scored, scores),
+            "summary": summaries[variant],
+        }
+        for name, table in tables.items():
+            by_method = [table[table.method == method] for method in study.methods]
+            parts[name].append(pd.concat(by_method).join(values, on="method"))
 
     # TPE may propose the same values twice, and then the trial that ran all its orders counts.
     fullest_last = sorted(search.trials, key=lambda trial: trial.state == "complete")
@@ -64,11 +63,11 @@ def search_tables(search: SearchResult) -> dict[str, pd.DataFrame]:
     del others[tuple(search.chosen.values.values())]
     for trial in others.values():
         for variant, scores in trial.scores.items():
-            parts["scores"].append(_labelled(scores, variant, trial.values))
+            parts["scores"].append(scores.assign(**_as_columns(trial.values, variant)))
     return {name: pd.concat(tables, ignore_index=True) for name, tables in parts.items()}
 
 
-def write_optuna_database(out: Path, search: SearchResult) -> None:
+def write_optuna_database(out: Path, search: Search) -> None:
     """It is written on a local disk and copied, because SQLite's locks fail over NFS."""
     import optuna
 
@@ -95,14 +94,9 @@ def _values_of(method: str, study: Study, space: SearchSpace) -> Values:
     return values
 
 
-def _labelled(table: pd.DataFrame, variant: str, values: Values) -> pd.DataFrame:
-    table = table.assign(**_as_columns(values))
-    return table.assign(line=variant) if variant else table
-
-
-def _as_columns(values: Values) -> Values:
+def _as_columns(values: Values, variant: str = "") -> Values:
     """A setting named `step` goes into the column `setting.step`, and leaves the table's alone."""
     return {
         f"setting.{path}" if plain_name(path) in TAKEN_NAMES else path: value
         for path, value in values.items()
-    }
+    } | ({"line": variant} if variant else {})

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from orchestrator.results.about import about_sweep
 from orchestrator.results.folder import write_scores
-from orchestrator.results.outcomes import SearchResult, SweepInfo, SweepResult
+from orchestrator.results.outcomes import Result, SweepInfo
 from orchestrator.results.search_tables import write_optuna_database
 from orchestrator.results.tables import score_table
 
@@ -21,9 +21,7 @@ SECONDS_PER_RUN = 0.001
 
 
 class Snapshots:
-    def __init__(
-        self, out: Path, sweep: SweepInfo, result: Callable[[], SweepResult | SearchResult]
-    ) -> None:
+    def __init__(self, out: Path, sweep: SweepInfo, result: Callable[[], Result]) -> None:
         self._out, self._sweep, self._result = out, sweep, result
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._follow, daemon=True)
@@ -48,9 +46,9 @@ class Snapshots:
 
     def _write(self) -> None:
         result = self._result()
-        if isinstance(result, SearchResult):
-            if result.trials:  # An empty database would claim the folder for nothing.
-                write_optuna_database(self._out, result)
+        if result.search:
+            if result.search.trials:  # An empty database would claim the folder for nothing.
+                write_optuna_database(self._out, result.search)
             return
         scores = score_table(result.scored)
         if len(scores):

@@ -13,7 +13,7 @@ from orchestrator.results.tables import run_table, score_table
 from orchestrator.statistics.scores import BLOCK_COLUMN, better_sign
 from orchestrator.study.search_space import Values
 from orchestrator.study.space import Space
-from trainables import Direction, InputError
+from trainables import Direction, InputError, Json
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,11 @@ class Trial:
     scored: Mapping[str, ScoredGraph] = field(default_factory=dict)
 
     def __str__(self) -> str:
-        return " ".join(
-            f"{path}={value:.4g}" if isinstance(value, float) else f"{path}={value}"
-            for path, value in self.values.items()
-        )
+        return " ".join(f"{path}={shown_value(value)}" for path, value in self.values.items())
+
+
+def shown_value(value: Json) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
 def judge(trial: Trial, variants: Mapping[str, ScoredGraph], space: Space) -> Trial:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from orchestrator.planning.clock import Clock
 from orchestrator.planning.graph import Graph, ScoredGraph, balanced_groups
 from orchestrator.planning.nodes import Compute, Node, Run, RunSpec
-from orchestrator.results.outcomes import SweepResult
+from orchestrator.results.outcomes import Result
 from orchestrator.samplers.base import Batch, Sampler, describe_runs
 from orchestrator.store import Scores
 from orchestrator.study import Study
@@ -125,14 +125,14 @@ class AdaptiveSampler(Sampler):
             self._scores[state] = self._scores.get(state, {}) | scores
         return []
 
-    def result(self, running: Sequence[ScoredGraph] = ()) -> SweepResult:
+    def result(self, running: Sequence[ScoredGraph] = ()) -> Result:
         runs, scores = dict(self.runs), dict(self._scores)
         for batch in running:
             _add_runs(runs, chain(*_ended_groups(batch, self._asked)))
             scores |= batch.scores
         graph = self._graph.with_runs(list(runs.values()))
         scored = ScoredGraph(graph, scores, interim_analyses=self.interim_analyses)
-        return SweepResult(scored, self.ending, self.found_orders)
+        return Result({"": scored}, self.ending, self.found_orders)
 
     def describe(self, graphs: Sequence[Graph]) -> dict[str, str]:
         rows = describe_runs(graphs[0])

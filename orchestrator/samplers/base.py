@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from orchestrator.planning.graph import Graph, ScoredGraph
 from orchestrator.planning.nodes import Compute, Run
-from orchestrator.results.outcomes import SearchResult, SweepResult
+from orchestrator.results.outcomes import Result
 from orchestrator.study import Study
 from orchestrator.wording import count
 
@@ -48,7 +48,7 @@ class Sampler(ABC):
         """Take the scores of the last batch's graphs. Returns any lines of progress to show."""
 
     @abstractmethod
-    def result(self, running: Sequence[ScoredGraph] = ()) -> SweepResult | SearchResult:
+    def result(self, running: Sequence[ScoredGraph] = ()) -> Result:
         """What a report would be of, if it ended now. `running` is the batch in progress."""
 
     @abstractmethod
@@ -71,8 +71,8 @@ class FixedSampler(Sampler):
         [self._scored] = scored
         return []
 
-    def result(self, running: Sequence[ScoredGraph] = ()) -> SweepResult:
-        return SweepResult(self._scored or running[0])
+    def result(self, running: Sequence[ScoredGraph] = ()) -> Result:
+        return Result({"": self._scored or running[0]})
 
     def describe(self, graphs: Sequence[Graph]) -> dict[str, str]:
         return describe_runs(self._graph)

@@ -20,7 +20,7 @@ from optuna.trial import TrialState
 
 from orchestrator.planning.graph import Graph, ScoredGraph
 from orchestrator.planning.nodes import Compute
-from orchestrator.results.outcomes import SearchResult
+from orchestrator.results.outcomes import Result, Search
 from orchestrator.results.trials import Trial, judge
 from orchestrator.samplers.base import Batch, Sampler
 from orchestrator.statistics.scores import better_sign
@@ -91,9 +91,9 @@ class OptunaSampler(Sampler):
                 return []
         return self._close_trials()
 
-    def result(self, running: Sequence[ScoredGraph] = ()) -> SearchResult:
-        finished = list(self._finished)
-        return SearchResult(self.space, finished, self._optuna, self._chosen, self._chosen_runs)
+    def result(self, running: Sequence[ScoredGraph] = ()) -> Result:
+        search = Search(self.space, list(self._finished), self._optuna, self._chosen)
+        return Result(self._chosen_runs, search=search)
 
     def describe(self, graphs: Sequence[Graph]) -> dict[str, str]:
         space, runs = self.space, count(sum(len(graph.runs) for graph in graphs), "run")

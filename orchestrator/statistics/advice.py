@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from orchestrator.statistics.arms import HEADLINE, Arm
+from orchestrator.statistics.arms import Arm
 from orchestrator.statistics.comparisons import Comparison, find_control
 from orchestrator.statistics.precision import (
     MAX_ORDERS,
@@ -20,6 +20,7 @@ from orchestrator.statistics.precision import (
     width_of,
 )
 from orchestrator.statistics.samples import Grid, Sample
+from orchestrator.statistics.scores import HEADLINE
 
 WIDTHS = 3
 """How many narrower intervals are offered."""

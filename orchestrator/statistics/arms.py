@@ -27,8 +27,6 @@ from trainables import Direction, InputError, count_orders, members_of, required
 
 Design = Literal["all", "sample", "balanced", "unstated", "fixed", "search"]
 """How the orders that count were chosen. With `search`, none count."""
-HEADLINE = ("final", "forgetting")
-"""The scores that methods are compared on. The first is the primary one."""
 DRAWN = ["all", "sample"]
 
 

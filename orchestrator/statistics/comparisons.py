@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from orchestrator.statistics.arms import HEADLINE, Arm, largest_block
+from orchestrator.statistics.arms import Arm, largest_block
 from orchestrator.statistics.families import Lead, Leads
 from orchestrator.statistics.samples import OwnSeeds, Sample
+from orchestrator.statistics.scores import HEADLINE
 from orchestrator.wording import check_names
 from trainables import InputError
 

@@ -15,6 +15,8 @@ SCORES = [
     *("final", "forgetting", "peak_forgetting", "forgetting_rate", "forward_transfer"),
     *("just_learned", "average_incremental"),
 ]
+HEADLINE = ("final", "forgetting")
+"""The scores that methods are compared on. The first is the primary one."""
 LEVELS = ("final", "just_learned", "average_incremental")
 """The scores that are values of the metric. The others are changes in it."""
 BLOCK_COLUMN = "order_block"

@@ -16,7 +16,7 @@ from urllib.parse import quote
 from tqdm import tqdm
 
 from orchestrator.results.folder import chosen_folder
-from orchestrator.results.outcomes import SearchResult, SweepResult
+from orchestrator.results.outcomes import Result
 from orchestrator.study import Study
 from orchestrator.tracking.client import (
     DATABASE,
@@ -60,7 +60,7 @@ class Tracker:
         self,
         study: Study,
         sweep: str,
-        result: Callable[[], SweepResult | SearchResult],
+        result: Callable[[], Result],
         chosen: str = "",
     ) -> None:
         """`result` gives what has been found so far, and is called from another thread."""
@@ -117,10 +117,10 @@ class Tracker:
         if self._thread.is_alive():
             self._thread.join()
         result, messages = self._result(), []
-        if isinstance(result, SearchResult):  # The chosen trial is logged as a sweep of its own.
-            for variant, scored in result.chosen_runs.items():
-                graph, trial = scored.graph, f"{result.chosen} {variant}".strip()
-                chosen = Tracker(graph.study, graph.id, partial(SweepResult, scored), trial)
+        if result.search:  # The chosen trial is logged as a sweep of its own.
+            for variant, scored in result.tested.items():
+                graph, trial = scored.graph, f"{result.search.chosen} {variant}".strip()
+                chosen = Tracker(graph.study, graph.id, partial(Result, {"": scored}), trial)
                 messages.append(chosen.finish(chosen_folder(out, variant)))
         messages.append(self._finish_own_runs(out))
         return "\n".join(dict.fromkeys("\n".join(messages).splitlines()))

@@ -6,7 +6,7 @@ import pandas as pd
 
 from orchestrator.planning.graph import ScoredGraph
 from orchestrator.planning.nodes import Run
-from orchestrator.results.outcomes import SearchResult, SweepResult
+from orchestrator.results.outcomes import Result, Search
 from orchestrator.results.tables import run_table, score_table
 from orchestrator.results.trials import Trial
 from orchestrator.statistics import split_into_arms, summarise
@@ -74,7 +74,7 @@ class SweepView:
 class SearchView:
     """A child run for each trial, with validation scores only."""
 
-    def __init__(self, search: SearchResult) -> None:
+    def __init__(self, search: Search) -> None:
         self.search = search
 
     def children(self, skip: Collection[str], unfinished_too: bool) -> Iterator[Child]:
@@ -106,8 +106,8 @@ def heading_of(study: Study, sweep: str, chosen: str = "") -> Heading:
     return Heading(sweep, "sweep", f"Sweep of {orders}: {', '.join(study.methods)} on {study.name}")
 
 
-def view_of(result: SweepResult | SearchResult) -> SweepView | SearchView:
-    return SearchView(result) if isinstance(result, SearchResult) else SweepView(result.scored)
+def view_of(result: Result) -> SweepView | SearchView:
+    return SearchView(result.search) if result.search else SweepView(result.scored)
 
 
 def _metrics_of(trial: Trial) -> list[Measurement] | None:

@@ -9,7 +9,6 @@ import pytest
 from orchestrator.report import find
 from orchestrator.report.main_tables import main_table
 from orchestrator.report.narrator import for_terminal, narrate
-from orchestrator.report.page import _runs_used
 from orchestrator.report.verdict import verdict
 from orchestrator.results.about import About
 from orchestrator.statistics import order_table
@@ -82,7 +81,7 @@ def test_two_failed_runs_leave_the_comparison():
 
 def test_every_run_of_a_balanced_design_is_used_and_gives_the_extremes():
     findings = found(balanced(40))
-    assert _runs_used(findings)["in the statistics"].item() == 40
+    assert findings.runs_used["in the statistics"].item() == 40
     assert findings.ranked[["orders", "seeds", "seeds_per_order"]].values.tolist() == [[40, 40, 1]]
     row, means = findings.ranked.iloc[0], order_table(findings.arms[0]).set_index("order").final
     assert (row.worst_order, row.best_order) == (means.idxmin(), means.idxmax())

@@ -15,13 +15,13 @@ def test_markdown_keeps_text_as_text():
 
 
 def test_latex_keeps_text_as_text_and_gives_numbers_a_minus_sign():
-    assert r"{[}a\_b{]} \& 5\% \$x\$ \#\{\textasciitilde{}\}" in latex(TABLE)
+    assert r"{[}a\_b{]} \& 5\% \$x\$ \#\{{\textasciitilde}\}" in latex(TABLE)
     assert r"& $-$1.0 \\" in latex(TABLE)
-    assert r"{*}-1 & \textless{}1\% \\" in latex(TABLE)
+    assert r"{*}-1 & \ensuremath{<}1\% \\" in latex(TABLE)
 
 
 def test_latex_spells_out_what_pdflatex_cannot_read():
-    assert escaped("λ≤Δ é") == r"$\lambda$$\leq$$\Delta$ \'{e}"
+    assert escaped("λ≤Δ é") == r"\ensuremath{\lambda}\ensuremath{\leq}\ensuremath{\Delta} \'e"
     assert "(U+4E2D)" in escaped("中")
 
 

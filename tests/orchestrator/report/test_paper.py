@@ -7,16 +7,12 @@ from itertools import combinations
 
 import pandas as pd
 import pytest
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-from orchestrator.report import find, page
+from orchestrator.report import Extras, find, heat_maps, make_report
 from orchestrator.report.formats import Table
-from orchestrator.report.heat_maps import heat_maps
-from orchestrator.report.latex import latex
-from orchestrator.report.paper import COLUMN, paper_style
-from orchestrator.report.tables import make_tables
+from orchestrator.report.latex import escaped, latex
+from orchestrator.report.paper import COLUMN, Chart, paper_style
 from orchestrator.results.about import About
-from orchestrator.statistics import position_effects
 from tests.scores import crowded, flat
 
 ODD = r"[a_b] & 5% $x$ #{~}^ \input|<i>* EWC λ=100 Ω±½ Æé ą 中文 😀 " + '"q"'
@@ -29,16 +25,14 @@ START = r"""\documentclass[twocolumn]{article}
 
 
 @pytest.fixture(scope="module")
-def made(tmp_path_factory):
+def made():
     table = crowded()
     table = pd.concat([table, table[table.step == 10].assign(metric="hd95")], ignore_index=True)
-    findings = find(table, About(title="", metric="dice"))
-    data = page._write_numbers(tmp_path_factory.mktemp("numbers"), findings)
+    findings = find(table, About(title="", metric="dice", disclaimer="Made-up scores. " * 5))
     for name in ("positions", "pairs"):  # So few runs leave no cell significant.
-        data[name].loc[:2, ["low", "high"]] = 1
-    with paper_style():
-        figures = {name: figure for name, _, figure, _ in page._figures(findings, data, None)}
-    return make_tables(findings, data), figures
+        numbers = findings.numbers[name]
+        numbers.loc[numbers.effect.notna().cumsum() <= 3, ["low", "high"]] = 1
+    return make_report(findings, Extras()).exhibits
 
 
 def compiled(folder, body):
@@ -52,12 +46,12 @@ def compiled(folder, body):
 
 
 def test_everything_fits_without_being_shrunk(made, tmp_path):
-    tables, figures = made
+    tables = [one for one in made.shown.values() if isinstance(one, Table)]
     assert {"main", "metrics", "tasks", "extremes"} <= {table.name for table in tables}
     body = "".join(map(latex, tables))
-    for name, figure in figures.items():
-        with paper_style():
-            figure.savefig(tmp_path / f"{name}.pdf")
+    for path, _, _, figure in (one for one in made.shown.values() if isinstance(one, Chart)):
+        name = path.rpartition("/")[2]
+        (tmp_path / f"{name}.pdf").write_bytes(made.files[f"{path}.pdf"])
         kind = "figure" if figure.get_figwidth() == COLUMN else "figure*"
         body += (
             rf"\begin{{{kind}}}\includegraphics[width=\linewidth]{{{name}}}"
@@ -75,16 +69,28 @@ def test_an_overflow_would_be_noticed(tmp_path):
     assert compiled(tmp_path, latex(Table("t", "T", "", cells)))[0]
 
 
+def test_any_character_compiles(tmp_path):
+    every = "\n".join(escaped(chr(number)) for number in range(0x2400))
+    assert compiled(tmp_path, rf"\raggedright {every}")[0] == []
+
+
 def test_any_name_compiles(tmp_path):
     cells = pd.DataFrame({"method": [ODD[:34], ODD[34:]], "mean ↑": ["-1.0 [-2.0, 0.0]", "<1%"]})
     assert compiled(tmp_path, latex(Table("t", "T", ODD, cells, bold={(0, 1)})))[0] == []
 
 
 def overprinted(figure):
-    renderer = FigureCanvasAgg(figure).get_renderer()
-    maps, bar = figure.axes
-    texts = [text for text in (*maps.texts, *bar.get_xticklabels()) if text.get_text()]
-    boxes = [(text.get_text(), text.get_window_extent(renderer).padded(-0.6)) for text in texts]
+    """The texts that leave the figure, and the pairs that overlap."""
+    figure.draw_without_rendering()
+    texts = [*figure.texts, *(text for legend in figure.legends for text in legend.get_texts())]
+    for axes in figure.axes:
+        texts += [*axes.texts, axes._left_title]
+        for axis in (axes.xaxis, axes.yaxis):
+            low, high = sorted(axis.get_view_interval())
+            ticks = [tick for tick in axis.get_major_ticks() if low <= tick.get_loc() <= high]
+            texts += [axis.label, *(tick.label1 for tick in ticks)]
+    texts = [text for text in texts if text.get_visible() and text.get_text().strip("•")]
+    boxes = [(text.get_text(), text.get_window_extent().padded(-0.6)) for text in texts]
     outside = [text for text, box in boxes if figure.bbox.count_contains(box.corners()) < 4]
     return outside + [
         (first, second)
@@ -93,18 +99,24 @@ def overprinted(figure):
     ]
 
 
-@pytest.mark.parametrize("name", ["positions", "pairs"])
-def test_a_crowded_heat_map_is_legible_and_marks_significance(made, name):
-    figure = made[1][name]
+@pytest.mark.parametrize("name", ["distribution", "steps", "curves", "positions", "pairs"])
+def test_a_crowded_figure_is_legible_and_has_the_disclaimer(made, name):
+    figure = made.shown[f"figures/{name}"].figure
     with paper_style():
         assert overprinted(figure) == []
-    assert sum(len(line.get_xdata()) for line in figure.axes[0].lines) >= 3
-    assert "dot: the 95% interval" in figure.axes[0].texts[-1].get_text()
+    assert figure.get_suptitle().startswith("Made-up scores.")
+
+
+@pytest.mark.parametrize("name", ["positions", "pairs"])
+def test_a_crowded_heat_map_marks_significance(made, name):
+    *maps, bar = made.shown[f"figures/{name}"].figure.axes
+    assert sum(len(axes.texts) for axes in maps) >= 3
+    assert "dot: the 95% interval" in bar.get_xlabel()
 
 
 def test_a_heat_map_of_zeros_is_legible():
     findings = find(flat({"a>b": [1, 2], "b>a": [1, 2]}), About(title="", metric="dice"))
     with paper_style():
-        figure = heat_maps(findings, findings.of_each_arm(position_effects), "position")
+        figure = heat_maps.positions(findings).figure
         assert overprinted(figure) == []
     assert len(figure.axes[1].get_xticks()) == 3

@@ -64,7 +64,7 @@ def test_a_setting_that_only_some_points_read_makes_another_search(sweep):
         ("space.mod=grid", "Did you mean 'space.mode'"),
         ("space.mode=grid", "no settings to vary"),
         ("space.settings.w_ewx=1,2 methods=ewc", "Did you mean 'w_ewc'"),
-        ("space.settings.w_ewc=1,-2", "cannot be '-2'"),
+        ("space.settings.w_ewc=1,-2 methods=ewc", "cannot be '-2'"),
         ("space.settings.w_ewc=1,2 methods=sequential", "no single setting"),
         ("space.settings.w_ewc=1,2 methods=ewc,pa_ewc", "pass space.method="),
         ("space.settings.seeds=1,2 methods=ewc", "seeds is no single setting"),
@@ -72,7 +72,10 @@ def test_a_setting_that_only_some_points_read_makes_another_search(sweep):
         ("space=pa_ewc_tpe space.settings.w_ewc.low=0", "0 < low"),
         ("space=pa_ewc_tpe space.score=forgetting tasks=generated_xray", "at least two tasks"),
         ("space=pa_ewc_tpe space.over=worst space.paired_over=items", "space.over=mean"),
-        ("space=pa_ewc_sensitivity space.mode=grid orders=all seeds=1,2,3", "too many"),
+        (
+            "space=pa_ewc_sensitivity space.mode=grid study=seg_cpu orders=all seeds=1,2,3",
+            "too many",
+        ),
     ],
 )
 def test_a_bad_space_is_refused(arguments, message):
@@ -120,7 +123,7 @@ def test_one_at_a_time(sweep, tmp_path, page, capsys):
         expected = [differences.mean(), 12.706 * differences.sem()]
         assert [row.difference, row.margin] == pytest.approx(expected, rel=1e-4, abs=1e-6)
 
-    pasted = shlex.split(swept.said.partition("these settings:\n")[2].splitlines()[0])
+    pasted = shlex.split(swept.said.partition("chosen settings:\n")[2].splitlines()[0])
     assert sweep(*pasted[3:]).scores == (swept.out / "chosen" / "scores.csv").read_text()
 
     sweep(TOY, *space, "mlflow.enabled=true")
@@ -140,7 +143,7 @@ def test_one_at_a_time(sweep, tmp_path, page, capsys):
     assert "The score depends on ideal (by 3.00)" in page.inner_text("#verdict")
     assert "care=1 is at the edge: the highest" in page.inner_text(".failed")
     assert "ideal=3 is at the edge" not in swept.said
-    page.get_by_role("link", name="chosen/report.html").click()
+    assert {"plain", "careful"} <= {*page.locator("#main td:first-child").all_text_contents()}
     assert "was chosen for careful on validation data" in page.inner_text("body")
 
 
@@ -167,7 +170,7 @@ def test_bands_over_items_are_paired(sweep, tmp_path):
     assert {*pd.read_parquet(swept.out / "chosen/one/items.parquet").groupby("item").size()} == {1}
 
 
-def test_a_grid_with_lines_and_a_failing_point(sweep, tmp_path):
+def test_a_grid_with_lines_and_a_failing_point(sweep, tmp_path, page):
     (tmp_path / "mine.yaml").write_text(
         "mode: grid\n"
         "settings: {ideal: [1, 2], care: [1, 1.0e+39]}\n"
@@ -178,7 +181,11 @@ def test_a_grid_with_lines_and_a_failing_point(sweep, tmp_path):
     assert list(swept.table("points").state) == ["complete", "failed"] * 2
     assert "careful.ideal=2.0 careful.care=1.0" in swept.said
     assert set(swept.table("sensitivity").line) == set(swept.table("runs").line) == {"A-B", "B-C"}
-    assert (swept.out / "chosen" / "B-C" / "report.html").exists()
+    assert "The variant is B-C." in (swept.out / "tables" / "test-B-C.md").read_text("utf-8")
+    assert not [*swept.out.glob("chosen/*/tables"), *swept.out.glob("tables/spread.*")]
+    page.goto((swept.out / "report.html").as_uri())
+    page.get_by_role("link", name="chosen/B-C/report.html").click()
+    assert "For the variant B-C" in page.inner_text("#top")
 
 
 def test_the_command_to_paste_runs_a_method_that_only_the_space_named(sweep, tmp_path):
