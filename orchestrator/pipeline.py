@@ -76,9 +76,9 @@ def run_study(study: Study) -> Ended:
         from orchestrator.tracking import Tracker
 
         # If nothing has changed, repeat what was said: writing the report takes many seconds.
-        tracker = Tracker(study, sweep.id, loop.result)
+        tracker = Tracker(study, sweep.id, out, loop.result)
         message = message_if_finished(out, study, preview)
-        if message and not clock.is_unused and tracker.has_it_all(out):
+        if message and not clock.is_unused and tracker.has_it_all():
             print(message, tracker.where(), sep="\n")
             return Ended(out, True)
         tracker.check()
@@ -96,7 +96,7 @@ def run_study(study: Study) -> Ended:
         # Write the tables and the report, and bring MLflow up to date.
         scores, files = publish(out, sweep, loop.result(), summary, store, sampler.grows)
         print(scores, describe_work(out, summary), files, sep="\n")
-        print(tracker.finish(out))
+        print(tracker.finish())
         if not summary.failures:
             stored = [ScoredGraph(graph, store.scores(graph.nodes)) for graph in graphs]
             mark_finished(out, study, stored, scores, files)

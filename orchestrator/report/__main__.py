@@ -36,7 +36,6 @@ from orchestrator.report.narrator import for_terminal
 from orchestrator.results.folder import naming_a_full_disk
 from orchestrator.results.joining import about_tables
 from orchestrator.results.reading import read_several, read_table
-from orchestrator.results.stored import read_about
 from orchestrator.study.fields import dotted, listed
 from orchestrator.study.layers import Layer
 from orchestrator.tracking.fetch import fetch
@@ -56,7 +55,7 @@ def _report(arguments: Sequence[str]) -> int:
         else:
             paths = [Path(folder, "scores.csv")]
             about = fetch(options.experiment, options.sweep or None, Path(folder))
-            scores, about = read_several(paths), read_about(paths[0]) or about
+            scores = read_several(paths)
         logged = paths[0].with_name("stages.csv")
         has_stages = about.sweep and not about.unfinished and logged.exists()
         stages = read_table(logged) if has_stages else None

@@ -6,7 +6,7 @@ keep it apart from `test/acc#1/isic`. A tag on the run holds the original.
 
 import posixpath
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 from trainables import digest, members_of
@@ -40,19 +40,6 @@ def curve_names(order: Sequence[str]) -> dict[str, str]:
 def shortened(text: str, limit: int) -> str:
     """Texts that differ only beyond the limit still differ."""
     return text if len(text) <= limit else _with_hash(text, text, limit)
-
-
-def original_name_tags(names: Iterable[str]) -> dict[str, str]:
-    """The tags that `original_name` needs on a run that logs these names."""
-    return {_tag(safe_name(name)): name for name in names if safe_name(name) != name}
-
-
-def original_name(logged: str, tags: Mapping[str, str]) -> str:
-    return tags.get(_tag(logged), logged)
-
-
-def _tag(logged: str) -> str:
-    return f"sweep.name.{digest(logged)}"
 
 
 def _with_hash(text: str, original: str, limit: int) -> str:

@@ -1,8 +1,6 @@
 """What MLflow shows of a sweep, and of a hyper-parameter search."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-
-import pandas as pd
+from collections.abc import Collection, Sequence
 
 from orchestrator.planning.graph import ScoredGraph
 from orchestrator.planning.nodes import Run
@@ -10,10 +8,10 @@ from orchestrator.results.outcomes import Result, Search
 from orchestrator.results.tables import run_table, score_table
 from orchestrator.results.trials import Trial
 from orchestrator.statistics import split_into_arms, summarise
-from orchestrator.statistics.scores import BLOCK_COLUMN, ITEMS_COLUMN, RUN, SCORES
+from orchestrator.statistics.scores import BLOCK_COLUMN, RUN, SCORES
 from orchestrator.study import Study
 from orchestrator.study.fields import dotted, plain
-from orchestrator.tracking.names import curve_names, safe_name
+from orchestrator.tracking.names import curve_names
 from orchestrator.tracking.runs import Child, Heading, Measurement
 from orchestrator.wording import abbreviations, count
 from trainables import short_order, short_step
@@ -27,13 +25,13 @@ class SweepView:
     def __init__(self, scored: ScoredGraph) -> None:
         self.scored, self.study = scored, scored.graph.study
 
-    def children(self, skip: Collection[str], unfinished_too: bool) -> Iterator[Child]:
-        scored, study = self.scored, self.study
-        runs = [run for run in scored.graph.runs if _name(run) not in skip]
-        if not unfinished_too:
-            runs = [run for run in runs if scored.is_complete(run)]
+    def children(self, logged: Collection[str] | None = None) -> list[Child]:
+        """All of them or, given those that are `logged`, the others that are complete."""
+        scored, study, runs = self.scored, self.study, self.scored.graph.runs
+        if logged is not None:
+            runs = [run for run in runs if _name(run) not in logged and scored.is_complete(run)]
         if not runs:
-            return
+            return []
         scores = score_table(scored, runs)
         rows_of = scores.groupby(RUN).indices
         curves = {">".join(run.order): curve_names(run.order) for run in runs}
@@ -43,26 +41,20 @@ class SweepView:
         measurements = list(zip(names, scores.value, scores.step, strict=True))
         problem = dotted(plain(study.problem))
         short = {} if study.allowed.has_groups else _initials(study.tasks)
-        tags: dict[str, str] = {"direction": study.direction}
-        tags |= {name: str(value) for name, value in scored.design.items()}
-        for metric, direction in study.settings.direction.items():
-            tags[safe_name(f"direction.{metric}")] = direction
+        children = []
         for run, row in zip(runs, run_table(scored, scores, runs).to_dict("records"), strict=True):
             identity = {column: row[column] for column in RUN}
             params = identity | problem | dotted(plain(study.methods[run.method]))
             metrics = [measurements[at] for at in rows_of.get(tuple(identity.values()), ())]
             metrics += [(score, row[score], 0) for score in SCORES]
-            run_tags = {"order_source": run.source, **tags}
-            if run.block is not None:
-                run_tags[BLOCK_COLUMN] = str(run.block)
-            if study.by_class:
-                own = scores.iloc[rows_of.get(tuple(identity.values()), [])]
-                run_tags |= _item_counts(own, curves[row["order"]])
+            tags = {"order_source": run.source, "direction": study.direction}
+            tags |= {} if run.block is None else {BLOCK_COLUMN: str(run.block)}
             # The table of runs shows only some fifteen characters, so even the > is a narrow one.
             brief = NARROW_ARROW.join(short.get(task) or short_step(task) for task in run.order)
             title = f"s{run.seed} {brief} {run.method} ({short_order(row['order'])})"
             numbers = metrics if scored.is_complete(run) else None
-            yield Child(_name(run), title, params, run_tags, numbers, run)
+            children.append(Child(_name(run), title, params, tags, numbers, run))
+        return children
 
     def means(self) -> list[Measurement] | None:
         if not self.scored.is_all_complete():
@@ -77,15 +69,15 @@ class SearchView:
     def __init__(self, search: Search) -> None:
         self.search = search
 
-    def children(self, skip: Collection[str], unfinished_too: bool) -> Iterator[Child]:
+    def children(self, logged: Collection[str] = ()) -> list[Child]:
+        children = []
         for trial in self.search.trials:
             # A failed trial may succeed later, and TPE then proposes other values for a number.
-            name = f"trial {trial.number}: {trial}"
-            if trial.state == "pruned":
-                name += " (pruned)"
-            if name not in skip:
-                params = {"method": self.search.space.method, **trial.values}
-                yield Child(name, name, params, {"trial": str(trial.number)}, _metrics_of(trial))
+            name = f"trial {trial.number}: {trial}{' (pruned)' * (trial.state == 'pruned')}"
+            params = {"method": self.search.space.method, **trial.values}
+            tags = {"trial": str(trial.number)}
+            children.append(Child(name, name, params, tags, _metrics_of(trial)))
+        return [child for child in children if child.name not in logged]
 
     def means(self) -> list[Measurement] | None:
         if any(trial.state == "failed" for trial in self.search.trials):
@@ -97,7 +89,7 @@ class SearchView:
 def heading_of(study: Study, sweep: str, chosen: str = "") -> Heading:
     """`chosen` gives the settings of the trial that a search chose, if this is that one's sweep."""
     if chosen:
-        return Heading(sweep, "chosen", f"Chosen {chosen}: {study.name}")
+        return Heading(sweep, "chosen", f"Chosen {chosen.strip()}: {study.name}")
     if space := study.settings.space:
         return Heading(sweep, "search", f"Search of {', '.join(space.axes())}: {study.name}")
     asked = study.settings.orders
@@ -120,15 +112,6 @@ def _metrics_of(trial: Trial) -> list[Measurement] | None:
         suffix = f"/{variant}" if variant else ""
         metrics += [(f"{prefix}/{score}{suffix}", runs[score].mean(), 0) for score in SCORES]
     return metrics
-
-
-def _item_counts(scores: pd.DataFrame, curves: Mapping[str, str]) -> dict[str, str]:
-    """Tags from which a score table's weights can be rebuilt."""
-    counted = scores.dropna(subset=ITEMS_COLUMN).drop_duplicates(["split", "task"])
-    return {
-        f"{ITEMS_COLUMN}.{split}.{curves[task]}": str(items)
-        for split, task, items in counted[["split", "task", ITEMS_COLUMN]].to_numpy()
-    }
 
 
 def _name(run: Run) -> str:

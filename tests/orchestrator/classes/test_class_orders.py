@@ -9,7 +9,7 @@ from orchestrator.planning.graph import Graph
 from orchestrator.planning.nodes import Compute
 from orchestrator.study import load_study
 from orchestrator.study.allowed import AllowedOrders
-from tests.sweeps import graph_of
+from tests.sweeps import TOY, graph_of
 from trainables import InputError
 
 SCRIPT = """
@@ -127,4 +127,4 @@ def test_listed_classes_need_no_data_until_they_are_planned():
 
 def test_a_problem_without_classes_says_so():
     with pytest.raises(InputError, match="has only tasks"):
-        load_study(["study=demo", "increment=2"])
+        load_study([TOY, "increment=2"])

@@ -91,7 +91,7 @@ def test_mlflow_gives_the_sweeps_own_report_without_ray_or_torch(reference, tmp_
     assert "Generated tasks" in (rebuilt / "tables" / "summary.tex").read_text()
 
 
-def test_a_sweep_that_is_still_running_is_read_from_its_curves(
+def test_a_sweep_that_is_still_running_is_read_from_its_latest_table(
     report, tmp_path, monkeypatch, without_figures
 ):
     assert "there is no" in report("experiment=it's").said
@@ -99,12 +99,10 @@ def test_a_sweep_that_is_still_running_is_read_from_its_curves(
     client = MlflowClient(uri)
     experiment = client.create_experiment("it's", str(tmp_path / "artifacts"))
     for sweep in ("one", "two"):
-        client.create_run(experiment, tags={"sweep.id": sweep, "sweep.run": "parent"})
-    for w in (1, 10):
-        child = client.create_run(experiment, tags={"sweep.id": "two"}).info.run_id
-        for name, value in {"method": "m", "seed": 0, "order": "a", "w": w}.items():
-            client.log_param(child, name, value)
-        client.log_metric(child, "test/dice/a", 50 + w, step=1)
+        parent = client.create_run(experiment, tags={"sweep.id": sweep, "sweep.run": "parent"})
+    rows = [f"m,0,a,1,a,test,dice,{50 + w},{w}\n" for w in (1, 10)]
+    table = "".join(["method,seed,order,step,task,split,metric,value,w\n", *rows])
+    client.log_text(parent.info.run_id, table, "scores.csv")
     assert "sweep=two" in report("experiment=it's").said
     assert "Did you mean 'it's'" in report("experiment=its").said
     done = report("experiment=it's", "sweep=two")

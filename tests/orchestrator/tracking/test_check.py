@@ -85,12 +85,12 @@ def test_a_report_makes_no_database(tmp_path, monkeypatch, capsys):
     [
         ("file://{folder}/runs", "MLFLOW_ALLOW_FILE_STORE"),
         ("runs", "MLFLOW_ALLOW_FILE_STORE"),
-        ("htp://me:secret@127.0.0.1", "Begin MLFLOW_TRACKING_URI with"),
-        ("sqlite://mlflow.db", "address of an MLflow server or database"),
+        ("htp://me:secret@127.0.0.1", "Supported URI schemes"),
+        ("sqlite://mlflow.db", "Invalid SQLite URL"),
         ("sqlite:///script.py", "not a database"),
-        ("sqlite:///script.py/mlflow.db", "Make it writable"),
-        ("sqlite:///file:{folder}/mlflow.db?mode=ro&uri=true", "Make it writable"),
-        ("postgresql+pg8000://me:secret@127.0.0.1/runs", "Install the library"),
+        ("sqlite:///script.py/mlflow.db", "File exists"),
+        ("sqlite:///file:{folder}/mlflow.db?mode=ro&uri=true", "readonly database"),
+        ("postgresql+pg8000://me:secret@127.0.0.1/runs", "pg8000"),
     ],
 )
 def test_a_store_that_cannot_work(refusal, monkeypatch, tmp_path, uri, advice):
@@ -127,16 +127,16 @@ def test_an_experiment_that_cannot_be_used(refusal, client, capsys):
 @pytest.mark.parametrize(
     ("place", "advice"),
     [
-        ("s3://bucket/runs", "boto3.*Install"),
-        ("nowhere://runs", "mlflow.experiment=NAME"),
-        ("mlflow-artifacts:/1", "mlflow.experiment=NAME"),
-        ("script.py/runs", "Not a directory.*mlflow.experiment=NAME"),
+        ("s3://bucket/runs", "boto3"),
+        ("nowhere://runs", "artifact repository"),
+        ("mlflow-artifacts:/1", "mlflow-artifacts URI"),
+        ("script.py/runs", "Not a directory"),
     ],
 )
 def test_a_place_for_files_that_cannot_be_used(refusal, client, monkeypatch, place, advice):
     monkeypatch.setitem(sys.modules, "boto3", None)
     client.create_experiment("mine", place)
-    assert re.search(f"cannot be put in .*{place}: .*{advice}", refusal())
+    assert re.search(f"{advice}.*\n.* files in .*{place}.*mlflow.experiment=NAME", refusal())
 
 
 @contextmanager
@@ -153,26 +153,22 @@ def answering(status):
         server.shutdown()
 
 
-@pytest.mark.parametrize(
-    ("status", "advice"),
-    [(401, "MLFLOW_TRACKING_PASSWORD"), (403, "may write"), (404, "address of an MLflow server")],
-)
-def test_a_server_that_refuses(refusal, monkeypatch, status, advice):
+@pytest.mark.parametrize("status", [401, 403, 404])
+def test_a_server_that_refuses(refusal, monkeypatch, status):
     with answering(status) as uri:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
         said = refusal()
-    assert advice in said
+    assert re.search(f"{status}.*\nCheck MLFLOW_TRACKING_URI.*MLFLOW_TRACKING_PASSWORD", said)
     assert "secret" not in said
 
 
 def test_a_server_that_is_unwell_or_silent_stops_nothing(tracked, monkeypatch):
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "1")
-    monkeypatch.setattr("orchestrator.tracking.tracker.CHECK_SECONDS", 0.5)
     with answering(503) as unwell, socket.create_server(("127.0.0.1", 0)) as silent:
         for uri in (unwell, f"http://127.0.0.1:{silent.getsockname()[1]}"):
             monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
             swept = tracked()
             assert swept.status == 0
             assert "the sweep goes on" in swept.said
-            assert "The same command fills it in" in swept.said
+            assert "the same command fills it in" in swept.said

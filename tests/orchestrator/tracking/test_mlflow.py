@@ -4,14 +4,17 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 from mlflow import MlflowClient
 from playwright.sync_api import expect
 
+from orchestrator import pipeline
+from orchestrator.tracking.fetch import fetch
 from orchestrator.tracking.views import NARROW_ARROW
 from tests.sweeps import TOY, environment, wait_until
+from trainables import InputError
 
 TRACKED = [TOY, "mlflow.enabled=true"]
 
@@ -104,6 +107,30 @@ def test_failed_and_half_logged_runs_are_completed_in_place(sweep, tmp_path):
         assert each.info.status == parent.info.status == "FINISHED"
         curve = client.get_metric_history(each.info.run_id, "test/points/a")
         assert sorted(point.step for point in curve) == [0, 1, 2, 3]
+
+
+def test_a_running_sweep_has_its_complete_runs_and_its_scores(
+    tracked, client, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("orchestrator.tracking.tracker.SYNC_SECONDS", 0.05)
+    monkeypatch.setattr("orchestrator.results.snapshots.MIN_SECONDS", 0.05)
+    monkeypatch.setenv("FAIL_AT", "a>b")
+    execute = pipeline.execute
+
+    def is_sent():
+        with suppress(InputError):
+            about = fetch("mine", None, tmp_path)
+            return about.unfinished and "b>a,2," in (tmp_path / "scores.csv").read_text()
+
+    def look_before_the_end(*arguments, **keywords):
+        summary = execute(*arguments, **keywords)
+        wait_until(is_sent)
+        wait_until(lambda: client.search_runs(["1"], "status = 'FINISHED'"))
+        assert [*runs_in(client.tracking_uri, "mine")[2]] == ["script b>a seed 1"]
+        return summary
+
+    monkeypatch.setattr(pipeline, "execute", look_before_the_end)
+    assert tracked().status == 1
 
 
 def test_a_server_that_is_down_is_filled_in_later_and_the_ui_shows_the_runs(

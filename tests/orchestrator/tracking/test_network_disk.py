@@ -30,8 +30,7 @@ def test_a_new_database_is_kept_off_a_network_disk(sweep, local):
     swept = sweep(TOY, "count=1", "methods=plain", "mlflow.enabled=true")
     [database] = local.iterdir()
     assert (swept.status, Path("mlflow.db").exists()) == (0, False)
-    assert f"So MLflow's runs go to {database}" in swept.said
-    assert f"`mlflow ui --backend-store-uri sqlite:///{database}`" in swept.said
+    assert f"`mlflow ui --backend-store-uri sqlite:///{database}` on " in swept.said
     Path("mlflow.db").touch()
     assert client.tracking_uri() == f"sqlite:///{database}"
 
@@ -40,9 +39,7 @@ def test_nothing_is_made_there_without_mlflow(sweep, local):
     assert (sweep(TOY, "count=1", "methods=plain").status, local.exists()) == (0, False)
 
 
-def test_a_database_that_is_there_already_is_used_only_if_it_is_named(local, monkeypatch):
-    Path("mlflow.db").touch()
-    assert client.default_database().parent == local
+def test_a_database_there_is_used_only_if_it_is_named(tracked, local, monkeypatch):
+    assert client.sqlite_file(client.tracking_uri()).parent == local
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///mlflow.db")
-    assert "can be corrupted" in client.note_on_database(client.tracking_uri())
-    assert not client.note_on_database("sqlite:////usr/mlflow.db")
+    assert "can be corrupted" in tracked().said

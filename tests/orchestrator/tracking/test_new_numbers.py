@@ -138,7 +138,7 @@ def test_a_new_parent_that_was_cut_short_is_not_reported_and_is_completed(
     kept = ("sweep.id", "sweep.run", "sweep.superseded")
     client.create_run("1", tags={tag: parent.data.tags[tag] for tag in kept})
     assert report(["experiment=mine"]) == 2
-    assert "no run of an order" in capsys.readouterr().err
+    assert "no scores.csv yet" in capsys.readouterr().err
     renumber({"all": 5})
     assert_agrees(client, tracked())
 
@@ -148,12 +148,12 @@ def test_deleted_runs_come_back_and_restored_ones_are_not_doubled(tracked, clien
     for name in ("script a>b seed 1", "parent"):
         deleted = runs(client)[name].info.run_id
         client.delete_run(deleted)
-        assert_agrees(client, tracked(out="same"))
+        assert_agrees(client, tracked())
     client.restore_run(deleted)
-    assert_agrees(client, tracked(out="same"))
+    assert_agrees(client, tracked())
 
 
-def test_a_search_is_answered_from_its_folder_only_while_mlflow_has_it_all(sweep, client):
+def test_a_search_is_answered_from_its_folder_and_logged_whole_from_another(sweep, client):
     search = [TOY, "count=2", "seeds=1", "space.settings.ideal=0,3", "mlflow.enabled=true"]
     page = sweep(*search, out="same").out / "report.html"
     written = page.stat().st_mtime_ns
@@ -168,10 +168,9 @@ def test_a_search_is_answered_from_its_folder_only_while_mlflow_has_it_all(sweep
     # A trial that TPE proposed from other scores, and a run of the chosen trial's own sweep.
     tags = {**trial.data.tags, "sweep.run": "trial 9", "mlflow.runName": "trial 9"}
     client.log_metric(client.create_run("1", tags=tags).info.run_id, "val/objective", 99)
-    sweep(*search, out="same")
+    sweep(*search)
     assert names() == expected
-    sweep(*search, out="same")
     [run, *_] = client.search_runs(["1"], f"params.order = 'a>b' and {CURRENT}")
     client.delete_run(run.info.run_id)
-    sweep(*search, out="same")
+    sweep(*search)
     assert names() == expected
