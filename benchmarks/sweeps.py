@@ -12,7 +12,7 @@ import pandas as pd
 from benchmarks.synthetic import Tree
 from orchestrator.statistics.samples import Grid, OwnSeeds
 from orchestrator.study.allowed import AllowedOrders
-from orchestrator.study.balanced import BalancedDesign
+from orchestrator.study.designs import BalancedDesign
 
 SHAPES = {"early": (16, 8, 4, 2, 1), "even": (1, 1, 1, 1, 1), "late": (1, 2, 4, 8, 16)}
 """How the variance of the tree's noise, which is 1, is split among the five depths."""

@@ -1,4 +1,4 @@
-"""A study from end to end: ask the sampler, plan, execute, tell the sampler; then the results.
+"""A study from end to end: ask the sampler, plan, execute, and ask again; then the results.
 
 What only the later steps need is imported there, so that the plan is printed without delay.
 """
@@ -14,7 +14,6 @@ from orchestrator.cluster.site import find_site
 from orchestrator.execution.driver import Round
 from orchestrator.execution.executors import execute
 from orchestrator.execution.preflight import check_machines
-from orchestrator.execution.progress import say
 from orchestrator.planning.changes import recall, remember
 from orchestrator.planning.clock import Clock
 from orchestrator.planning.costs import estimate
@@ -119,7 +118,7 @@ class Loop:
         `check` is given the plans of the first round that has stages to run.
         """
         self._clock.resume()
-        is_replaying = True  # A resumed sweep passes through its earlier batches in silence.
+        is_replaying = True  # A resumed sweep finds its earlier batches in the store.
         while self._round:
             if self._heeds_clock:
                 self._round.deadline = self._clock.deadline
@@ -128,12 +127,9 @@ class Loop:
                 check(self._round.plans)
             yield self._round
             with self._lock:
-                progress = self._sampler.tell(self._round.scored())
-                if not is_replaying:
-                    for line in progress:
-                        say(line)
-                self._round = None  # It has been told of, even if the next line is interrupted.
-                self._round = self._ask_and_plan()
+                # It is over, even if the sampler is interrupted.
+                scored, self._round = self._round.scored(), None
+                self._round = self._ask_and_plan(scored)
         self._clock.save()
 
     def result(self) -> Result:
@@ -141,8 +137,8 @@ class Loop:
         with self._lock:
             return self._sampler.result(self._round.scored() if self._round else ())
 
-    def _ask_and_plan(self) -> Round | None:
-        batch = self._sampler.ask()
+    def _ask_and_plan(self, scored: Sequence[ScoredGraph] | None = None) -> Round | None:
+        batch = self._sampler.ask(scored)
         if batch is None:
             return None
         plans = [make_plan(graph, self._store) for graph in batch.graphs]

@@ -25,6 +25,7 @@ from orchestrator.planning.plan import make_plan
 from orchestrator.store import Store, StoredMetrics
 from orchestrator.store.files import SCRATCH
 from orchestrator.study import Study
+from orchestrator.study.designs import OrderDesign
 from trainables import Folder, InputError, State, seed_everything, user_code
 
 FIXES = {
@@ -123,9 +124,8 @@ def check(study: Study) -> Iterator[tuple[str, list[str]]]:
     settings = replace(study.settings, seeds=study.settings.seeds[:1], keep="none")
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as elsewhere:
         for name, method in study.methods.items():
-            small = replace(
-                study, methods={name: method}, tasks=tasks, orders=orders, balanced=None
-            )
+            design = OrderDesign(study.allowed, orders=orders)
+            small = replace(study, methods={name: method}, tasks=tasks, design=design)
             shared, alone = (
                 Graph(
                     replace(small, settings=replace(settings, share=share)), site.compute, ["test"]

@@ -10,7 +10,7 @@ from orchestrator.planning.plan import Plan
 from orchestrator.store import Store
 from orchestrator.store.contents import GB
 from orchestrator.study import Study
-from orchestrator.study.balanced import BalancedDesign
+from orchestrator.study.designs import BalancedDesign
 from orchestrator.study.fields import keys
 from orchestrator.study.schema import QUALIFIER, RESERVED
 from orchestrator.wording import count, duration, size
@@ -86,9 +86,9 @@ def _classes_row(study: Study) -> dict[str, str]:
 def _cheaper_design(graph: Graph, costs: Costs) -> str:
     """A balanced design of at most this cost, if it has more seeds than these random orders."""
     study, settings = graph.study, graph.study.settings
-    is_random = study.max_drawn or {*study.orders.values()} & {"all", "sample", "williams"}
+    is_random = study.design.max_drawn or {*study.orders.values()} & {"all", "sample", "williams"}
     if (
-        study.balanced
+        study.design.has_own_seeds
         or settings.orders.sampler
         or settings.space
         or not is_random
@@ -101,7 +101,7 @@ def _cheaper_design(graph: Graph, costs: Costs) -> str:
     design = BalancedDesign(study.allowed, settings.order_seed, first.seed)
     orders = min(design.rounded_up(USUAL_BALANCED_ORDERS), costs.trainings // max(trainings, 1))
     orders -= orders % design.block_size
-    if study.max_drawn:
+    if study.design.max_drawn:
         text = f"orders=balanced, which takes {count(trainings, 'training')} an order,"
     elif orders >= 3 * len(settings.seeds):
         text = f"orders=balanced:{orders}, which takes {count(orders * trainings, 'training')},"
@@ -137,13 +137,7 @@ def _notes_on_study(study: Study) -> Iterator[str]:
             "eviction, may give other numbers than it did the first time."
         )
 
-    if design := study.balanced:
-        if not study.allowed.rotates:
-            cause = "restrict rules" if study.allowed.is_restricted else "Uneven groups rule"
-            yield f"{cause} out Latin squares, so the orders are random, with a seed each."
-        elif design.asked and (rounded := design.rounded_up(design.asked)) > design.asked:
-            yield f"balanced:{design.asked} is rounded up to whole squares: {rounded:,} orders."
-
+    yield from study.design.notes()
     taken = {*RESERVED, *keys(type(problem))}
     for name, method in methods.items():
         for key in sorted(keys(type(method)).keys() & taken):

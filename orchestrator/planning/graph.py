@@ -44,14 +44,6 @@ class Recipe(NamedTuple):
     scope: str
 
 
-def balanced_groups(study: Study, orders: int) -> list[list[RunSpec]]:
-    """The runs of each of the first orders of the study's balanced design, if it has one."""
-    return [
-        [RunSpec(method, seed, order, "balanced", block) for method in study.methods]
-        for order, seed, block in (study.balanced.first(orders) if study.balanced else ())
-    ]
-
-
 def _specs_of(study: Study) -> list[RunSpec]:
     orders = sorted(study.orders.items())
     specs = {
@@ -60,8 +52,9 @@ def _specs_of(study: Study) -> list[RunSpec]:
         for method in study.methods
         for order, source in orders
     }
-    for group in balanced_groups(study, study.balanced.size if study.balanced else 0):
-        for spec in group:  # A run that is there already keeps its source, and serves both.
+    for rows in study.design.drawn(study.design.size, study.settings.seeds):
+        for spec in (RunSpec(method, *row) for row in rows for method in study.methods):
+            # A run that is there already keeps its source, and serves both.
             specs[spec[:3]] = specs.get(spec[:3], spec)._replace(block=spec.block)
     return list(specs.values())
 

@@ -85,7 +85,7 @@ def run_table(
 
 
 def _with_design(table: pd.DataFrame, scored: ScoredGraph) -> pd.DataFrame:
-    if scored.graph.study.balanced:
+    if scored.graph.study.design.has_own_seeds:
         return table.astype({BLOCK_COLUMN: "Int64"}).assign(**scored.design)
     return table.drop(columns=BLOCK_COLUMN).assign(**scored.design)
 

@@ -1,7 +1,8 @@
 """Which runs come next. Every way of choosing them is a `Sampler`, and the pipeline drives it:
 
-    while batch := sampler.ask():
-        sampler.tell(compute(batch))
+    batch = sampler.ask()
+    while batch:
+        batch = sampler.ask(compute(batch))
 
 A sampler reads no file and prints nothing. To add one, subclass `AdaptiveSampler` in a file of its
 own, and give it a word for `orders=` in `study.phrases.SAMPLERS`. docs/development.md shows how.

@@ -1,39 +1,30 @@
 """The base of the samplers that choose their runs as they go, within `budget=`.
 
-A subclass writes `choose`. This class keeps the runs and scores so far, counts their trainings, and
-ends the sample where the budget does.
+A subclass writes `batches`, and calls `run` there. This class keeps the runs and scores so far,
+counts their trainings, and ends the sample where the budget does.
 """
 
 import math
-from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, islice
-from typing import NamedTuple
 
 from orchestrator.planning.clock import Clock
-from orchestrator.planning.graph import Graph, ScoredGraph, balanced_groups
+from orchestrator.planning.graph import Graph, ScoredGraph
 from orchestrator.planning.nodes import Compute, Node, Run, RunSpec
 from orchestrator.results.outcomes import Result
-from orchestrator.samplers.base import Batch, Sampler, describe_runs
+from orchestrator.samplers.base import Batch, Batches, Sampler, describe_runs
 from orchestrator.store import Scores
 from orchestrator.study import Study
 from orchestrator.study.allowed import Order
 from orchestrator.study.fields import plain
-from orchestrator.wording import count, duration
+from orchestrator.wording import duration
 from trainables import InputError, Json, digest
 
 Group = Sequence[RunSpec]
 """Runs that count together or not at all, such as one order for every method and seed. That keeps
 the methods paired wherever a budget cuts the sample."""
 RunsByName = dict[tuple[str, int, Order], Run]
-MAX_FRUITLESS_CHOICES = 3
 FIRST_BATCH = " in the first batch; the estimates below cover only this batch"
-
-
-class Choice(NamedTuple):
-    groups: Sequence[Group]
-    title: str
-    """What the progress line calls these runs."""
 
 
 class AdaptiveSampler(Sampler):
@@ -41,18 +32,17 @@ class AdaptiveSampler(Sampler):
 
     def __init__(self, study: Study, compute: Compute, clock: Clock) -> None:
         self.study, self.compute, self.clock = study, compute, clock
-        self.budget = study.settings.budget
+        self.design, self.budget = study.design, study.settings.budget
         self.seeds = list(study.settings.seeds)
-        """Those that every order has, unless it is balanced."""
+        """Those that every order has, unless it has its own."""
         self.runs: RunsByName = {}
         """Runs of the finished batches, by (method, seed, order)."""
         self.trainings = 0
         """The trainings that those runs rest on, whether or not the store had them."""
-        self.groups_counted = 0
-        """How many groups of the last choice count: all, or those that ended in time."""
-        self.has_failures = False
-        self.last_choice_failed = False
-        """Whether every run of the last choice failed."""
+        self.orders = 0
+        """How many of the design's orders `add_orders` has run."""
+        self.has_failures = self.all_failed = False
+        """Whether any run failed, and whether every run of the last batch did."""
         self.interim_analyses = 0
         self.ending: list[str] = []
         """Sentences for the user on why the sample ended where it did."""
@@ -61,10 +51,7 @@ class AdaptiveSampler(Sampler):
 
         self._graph = self.graph([])  # It gathers the nodes of all the finished runs.
         self._scores: Scores = {}
-        self._choice = Choice([], "")
-        """The groups of the last choice that have yet to be told of."""
         self._asked: Sequence[Group] = ()
-        self._fruitless_choices = 0
 
         work_id = self._work_id()
         # This spelling is in the names of results folders.
@@ -72,58 +59,54 @@ class AdaptiveSampler(Sampler):
         self.id = digest([work_id, limits])[:10]
         clock.load(work_id, self.budget.seconds)
 
-    @abstractmethod
-    def choose(self) -> Choice | None:
-        """The next groups to run, or None at the end. Pass them through `affordable` first."""
-
     def identity(self) -> list[Json]:
         """What tells this sampler's choices from another's. Add any setting of its own."""
         return [type(self).__name__]
 
-    def ask(self) -> Batch | None:
-        is_first = not self._asked
-        if not self._choice.groups:
-            choice = self.choose()
-            if is_first and not (choice and choice.groups):
-                raise InputError("there is nothing to run. If there is a budget=, raise it.")
-            self._fruitless_choices = 0 if self.groups_counted else self._fruitless_choices + 1
-            # Once the time is up no run counts, and a sampler might offer the same ones for ever.
-            if not (choice and choice.groups) or self._fruitless_choices > MAX_FRUITLESS_CHOICES:
-                return None
-            self._choice, self.groups_counted, self.last_choice_failed = choice, 0, True
-        groups, title = self._choice
-        owed = groups[: self.clock.groups_owed]
-        self._asked = owed or groups
-        if is_first and len(self._asked) < len(groups):
-            self.preview = [self.graph(groups)]
-        return Batch([self.graph(self._asked)], title, heeds_clock=not owed)
+    def run(self, groups: Sequence[Group], title: str) -> Batches[int]:
+        """Returns how many groups count: all, or those that ended in time.
 
-    def tell(self, scored: Sequence[ScoredGraph]) -> list[str]:
-        [batch] = scored
-        ended = _ended_groups(batch, self._asked)
-        self.clock.groups_ended += len(ended)
-        self.has_failures |= bool(batch.failed)
-        self.last_choice_failed &= all(map(batch.has_failed, batch.graph.runs))
-        if self.clock.is_limited and len(ended) < len(self._asked):
-            self.clock.spend_all()
-            runs, counted, left = list(chain(*ended)), len(ended), self._choice.groups[:0]
-        else:
-            counted = len(self._asked)
-            runs, left = batch.graph.runs, self._choice.groups[counted:]
-        self.groups_counted += counted
-        self._choice = self._choice._replace(groups=left)
+        Pass them through `affordable` first.
+        """
+        if not (groups or self._asked):
+            raise InputError("there is nothing to run. If there is a budget=, raise it.")
+        counted = 0
+        while left := groups[counted:]:
+            owed = left[: self.clock.groups_owed]
+            if not self._asked and 0 < len(owed) < len(left):
+                self.preview = [self.graph(left)]
+            self._asked = owed or left
+            [batch] = yield Batch([self.graph(self._asked)], title, heeds_clock=not owed)
+            ended = _ended_groups(batch, self._asked)
+            self.clock.groups_ended += len(ended)
+            self.has_failures |= bool(batch.failed)
+            all_failed = all(map(batch.has_failed, batch.graph.runs))
+            self.all_failed = all_failed and (self.all_failed or not counted)
+            if self.clock.is_limited and len(ended) < len(self._asked):
+                self.clock.spend_all()
+                self._keep(list(chain(*ended)), batch)
+                return counted + len(ended)
+            self._keep(batch.graph.runs, batch)
+            counted += len(self._asked)
+        return counted
 
-        _add_runs(self.runs, runs)
-        self._graph.preparations |= batch.graph.preparations
-        nodes = {node for run in runs for node in run.nodes()}
-        for node in sorted(nodes, key=lambda node: node.key):
-            if node.key not in self._graph.nodes:
-                self._graph.nodes[node.key] = node
-                if node.trains:
-                    self.trainings += 1
-        for state, scores in batch.scores.items():
-            self._scores[state] = self._scores.get(state, {}) | scores
-        return []
+    def add_orders(self, target: int) -> Batches[bool]:
+        """Grow the sample to so many orders. Returns whether the budget allowed all of them."""
+        wanted = self.first_groups(target, self.seeds)[self.orders :]
+        groups = self.affordable(wanted)
+        # Means are of the orders with their own seeds, so those must be reached.
+        least = 1 + len(self.design.orders) * self.design.has_own_seeds
+        if not self.runs and len(groups) < min(least, len(wanted)):
+            what = "the runs of one order" if least == 1 else "one balanced order and the others"
+            raise self.budget_too_small(self.first_groups(least, self.seeds), what)
+        title = f"orders {self.orders + 1:,} to {self.orders + len(groups):,}"
+        counted = yield from self.run(groups, title)
+        self.orders += counted
+        return counted == len(wanted)
+
+    def note_where_the_design_ends(self) -> None:
+        if drawn := max(self.orders - len(self.design.orders), 0):
+            self.ending += self.design.notes(drawn)
 
     def result(self, running: Sequence[ScoredGraph] = ()) -> Result:
         runs, scores = dict(self.runs), dict(self._scores)
@@ -136,10 +119,8 @@ class AdaptiveSampler(Sampler):
 
     def describe(self, graphs: Sequence[Graph]) -> dict[str, str]:
         rows = describe_runs(graphs[0])
-        design, blocks = self.study.balanced, [run.block for run in graphs[0].runs]
-        is_short = design and blocks.count(0) < design.block_size * len(self.study.methods)
-        if is_short and self.budget.trainings < math.inf:
-            rows["balanced"] = "no Latin square fits the budget, so random orders, with a seed each"
+        if self.clock.is_limited or self.study.settings.until.width:
+            rows["runs"] += FIRST_BATCH
         if self.budget:
             rows["budget"] = str(self.budget)
         if self.clock.is_limited and self.clock.spent_before > 0:
@@ -152,14 +133,11 @@ class AdaptiveSampler(Sampler):
         return [RunSpec(name, seed, order, source) for seed in seeds for name in self.study.methods]
 
     def first_groups(self, number: int, seeds: Sequence[int]) -> list[Group]:
-        """The start of the study's orders: the named ones, and then the balanced or drawn ones."""
-        study, orders = self.study, list(self.study.orders.items())
-        more = max(min(number, study.max_orders) - len(orders), 0)
-        if not study.balanced:
-            drawn = study.allowed.sample(more, study.settings.order_seed)
-            orders += [(order, "sample") for order in drawn]
-        groups = [self.group(order, source, seeds) for order, source in orders[:number]]
-        return [*groups, *balanced_groups(study, more)]
+        """A group for each of the design's first orders."""
+        return [
+            [RunSpec(method, *row) for row in rows for method in self.study.methods]
+            for rows in self.design.rows(number, seeds)
+        ]
 
     def graph(self, groups: Sequence[Group]) -> Graph:
         return Graph(self.study, self.compute, specs=list(chain(*groups)))
@@ -179,27 +157,9 @@ class AdaptiveSampler(Sampler):
                 if node.trains and node.key not in self._graph.nodes:
                     new_trainings.add(node)
             if self.trainings + len(new_trainings) + spare > self.budget.trainings:
-                return _whole_squares(groups, fitting)
+                cut = groups[fitting][0].block  # Only the first block is of use unfinished.
+                return [group for group in groups[:fitting] if not cut or group[0].block != cut]
         return groups
-
-    def start_of_sample(self, groups: Sequence[Group]) -> Sequence[Group]:
-        """What the budget allows of the first groups, which must reach any balanced design."""
-        least = 1 + (len(self.study.orders) if self.study.balanced else 0)
-        fitting = self.affordable(groups)
-        if len(fitting) < min(least, len(groups)):
-            what = "the runs of one order" if least == 1 else "one balanced order and the others"
-            raise self.budget_too_small(self.first_groups(least, self.seeds), what)
-        return fitting
-
-    def note_on_last_square(self) -> list[str]:
-        """What to say if the sample ends inside a Latin square."""
-        design = self.study.balanced
-        orders = len({run.seed for run in self.runs.values() if run.block is not None})
-        if not design or not (left := orders % design.block_size):
-            return []
-        if left < orders:
-            return [f"The last square is unfinished, so no mean counts its {count(left, 'order')}."]
-        return ["No Latin square fits the budget, so the orders are random, with a seed each."]
 
     def budget_too_small(self, groups: Sequence[Group], what: str, spare: int = 0) -> InputError:
         needed = spare + sum(node.trains for node in self.graph(groups).nodes.values())
@@ -208,23 +168,26 @@ class AdaptiveSampler(Sampler):
             "fewer methods or seeds. A time needs its unit, as in budget=48h."
         )
 
+    def _keep(self, runs: Sequence[Run], batch: ScoredGraph) -> None:
+        _add_runs(self.runs, runs)
+        self._graph.preparations |= batch.graph.preparations
+        nodes = {node for run in runs for node in run.nodes()}
+        for node in sorted(nodes, key=lambda node: node.key):
+            if node.key not in self._graph.nodes:
+                self._graph.nodes[node.key] = node
+                self.trainings += node.trains
+        for state, scores in batch.scores.items():
+            self._scores[state] = self._scores.get(state, {}) | scores
+
     def _work_id(self) -> str:
         """A hash of all that decides the sampler's choices, apart from its budget."""
-        study, settings = self.study, self.study.settings
-        one_order = self.graph([self.group(tuple(study.allowed.tasks), "", settings.seeds)])
+        design, settings = self.design, self.study.settings
+        one_order = self.graph([self.group(tuple(design.allowed.tasks), "", settings.seeds)])
         rules = [settings.restrict, settings.until, settings.order_search, settings.order_seed]
-        rules += self.identity()
-        if study.balanced:
-            rules.append(["balanced", study.balanced.size])
-        if (study.balanced or settings.orders.sampler) and self.seeds != sorted(self.seeds):
+        rules += [*self.identity(), *design.identity()]
+        if (design.has_own_seeds or settings.orders.sampler) and self.seeds != sorted(self.seeds):
             rules.append(self.seeds)  # The first seed has a part of its own.
-        return digest([one_order.id, list(study.orders.items()), study.max_drawn, plain(rules)])
-
-
-def _whole_squares(groups: Sequence[Group], fitting: int) -> Sequence[Group]:
-    """Without the start of a square that does not fit, unless it is the first square."""
-    cut = groups[fitting][0].block
-    return [group for group in groups[:fitting] if not cut or group[0].block != cut]
+        return digest([one_order.id, list(design.orders.items()), design.max_drawn, plain(rules)])
 
 
 def _runs_by_group(graph: Graph, groups: Sequence[Group]) -> list[list[Run]]:

@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Generator, Sequence
+from functools import cached_property
+from typing import NamedTuple, TypeVar
 
 from orchestrator.planning.graph import Graph, ScoredGraph
 from orchestrator.planning.nodes import Compute, Run
@@ -23,6 +24,11 @@ class Batch(NamedTuple):
     """Whether a time budget applies to it."""
 
 
+T = TypeVar("T")
+Batches = Generator[Batch, Sequence[ScoredGraph], T]
+"""Yields each batch, and is sent the scores of its graphs."""
+
+
 class Sampler(ABC):
     """Chooses which runs come next.
 
@@ -40,12 +46,8 @@ class Sampler(ABC):
     """The study as the user gave it, if the sampler varies it. Edits are sought here."""
 
     @abstractmethod
-    def ask(self) -> Batch | None:
-        """The next runs, or None at the end. There is always a first batch."""
-
-    @abstractmethod
-    def tell(self, scored: Sequence[ScoredGraph]) -> list[str]:
-        """Take the scores of the last batch's graphs. Returns any lines of progress to show."""
+    def batches(self) -> Batches[None]:
+        """All its choices, from the first to the last. There is always a first batch."""
 
     @abstractmethod
     def result(self, running: Sequence[ScoredGraph] = ()) -> Result:
@@ -54,6 +56,17 @@ class Sampler(ABC):
     @abstractmethod
     def describe(self, graphs: Sequence[Graph]) -> dict[str, str]:
         """Its rows in the printed plan, which is of these graphs."""
+
+    def ask(self, scored: Sequence[ScoredGraph] | None = None) -> Batch | None:
+        """Take the scores of the last batch. Returns the next one, or None at the end."""
+        try:
+            return self._batches.send(scored) if scored else next(self._batches)
+        except StopIteration:
+            return None
+
+    @cached_property
+    def _batches(self) -> Batches[None]:
+        return self.batches()
 
 
 class FixedSampler(Sampler):
@@ -64,12 +77,8 @@ class FixedSampler(Sampler):
         self._scored: ScoredGraph | None = None
         self.id = self._graph.id
 
-    def ask(self) -> Batch | None:
-        return None if self._scored else Batch([self._graph])
-
-    def tell(self, scored: Sequence[ScoredGraph]) -> list[str]:
-        [self._scored] = scored
-        return []
+    def batches(self) -> Batches[None]:
+        [self._scored] = yield Batch([self._graph])
 
     def result(self, running: Sequence[ScoredGraph] = ()) -> Result:
         return Result({"": self._scored or running[0]})
@@ -91,9 +100,6 @@ def describe_runs(graph: Graph) -> dict[str, str]:
     rows = {"runs": f"{len(graph.runs):,} = {count(len(study.methods), 'method')} x {of_a_method}"}
     if study.allowed.is_restricted:
         rows["restrict"] = f"allows {count(study.allowed.count, 'order')}"
-    if design := study.balanced:
-        kind = f"Latin squares of {design.block_size}" if design.block_size > 1 else "random"
-        rows["balanced"] = f"{kind} orders, with seeds counted up from {design.first_seed}"
     return rows
 
 

@@ -1,10 +1,9 @@
-"""`budget=`: the named orders and then random or balanced ones, for as long as the budget lasts."""
+"""`budget=`: the named orders and then drawn ones, for as long as the budget lasts."""
 
 import math
-from collections.abc import Sequence
 
-from orchestrator.planning.graph import Graph
-from orchestrator.samplers.adaptive import FIRST_BATCH, AdaptiveSampler, Choice, Group
+from orchestrator.samplers.adaptive import AdaptiveSampler
+from orchestrator.samplers.base import Batches
 from orchestrator.wording import count
 from trainables import Json
 
@@ -13,60 +12,33 @@ RUNS_PER_WORKER = 4
 
 
 class BudgetSampler(AdaptiveSampler):
-    _done = 0
-    """The orders that have been run."""
-    _asked_for = 0
-    """The orders that would have been run, had the last choice ended in time."""
+    def batches(self) -> Batches[None]:
+        most = self.design.max_orders
+        if not self.clock.is_limited:
+            yield from self.add_orders(self._orders_to_fill_the_trainings())
+        else:
+            rows = self.design.rows(len(self.design.orders) + 1, self.seeds)[-1]
+            runs_per_order = len(self.study.methods) * len(rows)
+            least = math.ceil(RUNS_PER_WORKER * self.clock.workers / runs_per_order)
+            in_time = True
+            while in_time and self.orders < most and not self.all_failed:
+                in_time = yield from self.add_orders(self.orders + max(least, self.orders))
 
-    def choose(self) -> Choice | None:
-        self._done += self.groups_counted
-        if self._asked_for and self._is_over():
-            self._explain_ending()
-            return None
-        wanted = self._groups(self._next_size())
-        groups = wanted if self._done else self.start_of_sample(wanted)
-        self._asked_for = self._done + len(groups)
-        return Choice(groups, f"orders {self._done + 1:,} to {self._asked_for:,}")
+        if self.orders == most:
+            self.ending.append(f"The budget of {self.budget} was enough for the orders asked for.")
+        elif not self.all_failed:
+            orders = count(len({(run.order, run.block) for run in self.runs.values()}), "order")
+            self.ending.append(f"The budget of {self.budget} allowed {orders}.")
+        self.note_where_the_design_ends()
 
     def identity(self) -> list[Json]:
         # Only with no orders to draw could it be taken for a search beside the same named orders.
-        return [] if self.study.max_drawn else super().identity()
+        return [] if self.design.max_drawn else super().identity()
 
-    def describe(self, graphs: Sequence[Graph]) -> dict[str, str]:
-        rows = super().describe(graphs)
-        if self.clock.is_limited:
-            rows["runs"] += FIRST_BATCH
-        return rows
-
-    def _is_over(self) -> bool:
-        if not self.clock.is_limited:  # The first choice filled a budget of trainings.
-            return True
-        was_cut = self._done < self._asked_for
-        return was_cut or self._done == self.study.max_orders or self.last_choice_failed
-
-    def _next_size(self) -> int:
-        if self.clock.is_limited:
-            seeds = 1 if self.study.balanced else len(self.seeds)
-            runs_per_order = len(self.study.methods) * seeds
-            first_size = math.ceil(RUNS_PER_WORKER * self.clock.workers / runs_per_order)
-            return self._done + max(first_size, self._done)
+    def _orders_to_fill_the_trainings(self) -> int:
         # A method that trains each task once would else be scored on orders without end.
-        largest = min(self.study.max_orders, int(self.budget.trainings))
+        largest = min(self.design.max_orders, int(self.budget.trainings))
         size = min(32, largest)
-        while size < largest and len(self.affordable(self._groups(size))) == size:
+        while size < largest and len(self.affordable(self.first_groups(size, self.seeds))) == size:
             size = min(2 * size, largest)
         return size
-
-    def _groups(self, size: int) -> list[Group]:
-        """What a sample of this size adds to the orders that have been run."""
-        return self.first_groups(size, self.seeds)[self._done :]
-
-    def _explain_ending(self) -> None:
-        if self._done == self.study.max_orders:
-            self.ending.append(f"The budget of {self.budget} was enough for the orders asked for.")
-        elif not self.last_choice_failed:
-            orders = {(run.order, run.block) for run in self.runs.values()}
-            self.ending.append(
-                f"The budget of {self.budget} allowed {count(len(orders), 'order')}."
-            )
-        self.ending += self.note_on_last_square()

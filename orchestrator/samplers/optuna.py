@@ -5,9 +5,9 @@ is below the median there. The last batch is the chosen trial with every method 
 only that one is scored on test data.
 """
 
-import random
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import repeat
 
 import optuna
 from optuna.distributions import (
@@ -22,9 +22,8 @@ from orchestrator.planning.graph import Graph, ScoredGraph
 from orchestrator.planning.nodes import Compute
 from orchestrator.results.outcomes import Result, Search
 from orchestrator.results.trials import Trial, judge
-from orchestrator.samplers.base import Batch, Sampler
+from orchestrator.samplers.base import Batch, Batches, Sampler
 from orchestrator.statistics.scores import better_sign
-from orchestrator.study import Study
 from orchestrator.study.fields import plain
 from orchestrator.study.search_space import SearchSpace, Values
 from orchestrator.study.space import Range
@@ -45,12 +44,6 @@ class OptunaSampler(Sampler):
             self._optuna.enqueue_trial(dict(values))
 
         self._finished: list[Trial] = []
-        self._open: dict[int, optuna.Trial] = {}
-        """Optuna's side of the trials that were proposed together, by number."""
-        self._trials: dict[int, Trial] = {}
-        """Our side of the same trials."""
-        self._first_orders: int | None = None
-        """How many orders the open trials are running, if they may be pruned after that."""
         self._chosen: Trial | None = None
         self._chosen_runs: dict[str, ScoredGraph] = {}
 
@@ -60,36 +53,29 @@ class OptunaSampler(Sampler):
         if self._is_tpe:
             self.preview = self._graphs({})
 
-    def ask(self) -> Batch | None:
-        if not self._open and len(self._finished) < self._budget:
-            self._open_trials()
-        if self._open:
-            graphs = [
-                graph
-                for trial in self._running()
-                for graph in self._graphs(trial.values, self._first_orders)
-            ]
-            return Batch(graphs, self._title())
-        if self._chosen or all(trial.state != "complete" for trial in self._finished):
-            return None
-        self._chosen = self._finished[self._optuna.best_trial.number]
-        studies = self.space.studies(self._chosen.values, only_judged=False).values()
-        return Batch([Graph(study, self.compute) for study in studies], "the chosen trial")
+    def batches(self) -> Batches[None]:
+        distributions = {path: self._distribution(path) for path in self.space.axes}
+        at_once = self.settings.parallel if self._is_tpe else self._budget
+        for done in range(0, self._budget, at_once):
+            end = min(done + at_once, self._budget)
+            asked = [self._optuna.ask(distributions) for _ in range(done, end)]
+            trials = [Trial(each.number, each.params) for each in asked]
+            title = f"trials {done + 1} to {end} of {self._budget}" if self._is_tpe else ""
+            if self._is_tpe and (first_orders := self.settings.prune_after):
+                trials = yield from self._judged(trials, title, first_orders)
+                trials = [*map(self._pruned, trials, asked, repeat(first_orders))]
+            for trial in (yield from self._judged(trials, title)):
+                state = "complete" if trial.state == "running" else trial.state
+                value = trial.objective if state == "complete" else None
+                self._optuna.tell(trial.number, value, STATES[state])
+                self._finished.append(replace(trial, state=state))
 
-    def tell(self, scored: Sequence[ScoredGraph]) -> list[str]:
-        if self._chosen:
+        if any(trial.state == "complete" for trial in self._finished):
+            self._chosen = self._finished[self._optuna.best_trial.number]
+            studies = self.space.studies(self._chosen.values, only_judged=False).values()
+            graphs = [Graph(study, self.compute) for study in studies]
+            scored = yield Batch(graphs, "the chosen trial")
             self._chosen_runs = dict(zip(self.space.variants, scored, strict=True))
-            return []
-        graphs = iter(scored)
-        for trial in self._running():
-            by_variant = {variant: next(graphs) for variant in self.space.variants}
-            self._trials[trial.number] = judge(trial, by_variant, self.settings)
-        if self._first_orders:
-            self._prune(self._first_orders)
-            self._first_orders = None
-            if self._running():
-                return []
-        return self._close_trials()
 
     def result(self, running: Sequence[ScoredGraph] = ()) -> Result:
         search = Search(self.space, list(self._finished), self._optuna, self._chosen)
@@ -122,50 +108,33 @@ class OptunaSampler(Sampler):
             pruner=optuna.pruners.MedianPruner(n_startup_trials=at_random),
         )
 
-    def _open_trials(self) -> None:
-        number = self._budget - len(self._finished)
-        if self._is_tpe:
-            number = min(number, self.settings.parallel)
-            self._first_orders = self.settings.prune_after
-        distributions = {path: self._distribution(path) for path in self.space.axes}
-        for _ in range(number):
-            proposed = self._optuna.ask(distributions)
-            self._open[proposed.number] = proposed
-            self._trials[proposed.number] = Trial(proposed.number, proposed.params)
+    def _judged(
+        self, trials: list[Trial], title: str, first_orders: int | None = None
+    ) -> Batches[list[Trial]]:
+        """The trials, after those that are still running have been run."""
+        running = [trial for trial in trials if trial.state == "running"]
+        graphs = [graph for trial in running for graph in self._graphs(trial.values, first_orders)]
+        scored = iter((yield Batch(graphs, title)) if graphs else ())
+        return [
+            judge(trial, {name: next(scored) for name in self.space.variants}, self.settings)
+            if trial.state == "running"
+            else trial
+            for trial in trials
+        ]
 
-    def _running(self) -> list[Trial]:
-        return [trial for trial in self._trials.values() if trial.state == "running"]
-
-    def _title(self) -> str:
-        if not self._is_tpe:
-            return ""
-        done = len(self._finished)
-        return f"trials {done + 1} to {done + len(self._open)} of {self._budget}"
-
-    def _prune(self, orders_run: int) -> None:
-        if all(study.max_orders <= orders_run for study in self.space.studies({}).values()):
-            return
-        for trial in self._running():
-            self._open[trial.number].report(trial.objective, orders_run)
-            if self._open[trial.number].should_prune():
-                self._trials[trial.number] = replace(trial, state="pruned")
-
-    def _close_trials(self) -> list[str]:
-        progress = []
-        for trial in self._trials.values():
-            if trial.state == "running":
-                trial = replace(trial, state="complete")
-            value = trial.objective if trial.state == "complete" else None
-            self._optuna.tell(self._open[trial.number], value, STATES[trial.state])
-            self._finished.append(trial)
-            progress.append(f"Trial {trial.number}: {trial}: {trial.state}, {trial.objective:.2f}")
-        self._open, self._trials = {}, {}
-        return progress if self._is_tpe else []
+    def _pruned(self, trial: Trial, asked: optuna.Trial, orders_run: int) -> Trial:
+        most = max(study.design.max_orders for study in self.space.studies({}).values())
+        if trial.state != "running" or most <= orders_run:
+            return trial
+        asked.report(trial.objective, orders_run)
+        return replace(trial, state="pruned") if asked.should_prune() else trial
 
     def _graphs(self, values: Values, first_orders: int | None = None) -> list[Graph]:
         """A trial's graph for each variant, scored on validation data alone."""
-        studies = self.space.studies(values).values()
-        return [Graph(_shortened(study, first_orders), self.compute, ["val"]) for study in studies]
+        studies = [*self.space.studies(values).values()]
+        if first_orders:
+            studies = [replace(it, design=it.design.shortened(first_orders)) for it in studies]
+        return [Graph(study, self.compute, ["val"]) for study in studies]
 
     def _distribution(self, path: str) -> BaseDistribution:
         axis = self.space.axes[path]
@@ -188,14 +157,3 @@ class OptunaSampler(Sampler):
         for values in space.probes():
             graphs += self._graphs(values, first_orders=1)
         return digest([described, list(space.axes), [graph.id for graph in graphs]])[:10]
-
-
-def _shortened(study: Study, orders: int | None) -> Study:
-    """The study with a few orders, drawn at random since neighbours in a list begin alike."""
-    if orders is None:
-        return study
-    if study.balanced:
-        shorter = replace(study.balanced, size=min(orders, study.balanced.size))
-        return replace(study, orders={}, balanced=shorter)
-    shuffled = random.Random(0).sample(list(study.orders.items()), len(study.orders))
-    return replace(study, orders=dict(shuffled[:orders]))

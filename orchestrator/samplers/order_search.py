@@ -6,20 +6,22 @@ beside a random order, and only there are test scores read.
 
 import random
 from collections.abc import Mapping, Sequence
+from itertools import cycle, islice
 
 import numpy as np
 
 from orchestrator.planning.clock import Clock
 from orchestrator.planning.graph import Graph, ScoredGraph
 from orchestrator.planning.nodes import Compute, Run, RunSpec
-from orchestrator.samplers.adaptive import FIRST_BATCH, AdaptiveSampler, Choice, Group
+from orchestrator.samplers.adaptive import FIRST_BATCH, AdaptiveSampler, Group
+from orchestrator.samplers.base import Batches
 from orchestrator.samplers.thompson import ThompsonSampling
 from orchestrator.statistics.scores import better_sign, matrix_scores, step_weights
 from orchestrator.study import Study
 from orchestrator.study.allowed import Order
 from orchestrator.study.orders import MAX_STAGES
 from orchestrator.wording import count
-from trainables import ITEM_COUNT, InputError, Json, Split, short_order
+from trainables import ITEM_COUNT, InputError, Json, Split
 
 Extremes = Mapping[tuple[str, str], Order]
 """Orders by method, and by "worst" or "best"."""
@@ -66,56 +68,46 @@ class OrderSearch(AdaptiveSampler):
             method: ThompsonSampling(study.allowed, settings.score, model_seed, study.direction)
             for method in study.methods
         }
-        self._proposals_made = 0
-        self._has_begun = self._is_confirming = self._is_out_of_time = False
-        self._extremes: Extremes = {}
+        self._turns = cycle(self._signs.values())
 
+    def batches(self) -> Batches[None]:
+        groups: Sequence[Group] = self.first_groups(self.design.max_orders, self.seeds)
+        groups = [*groups, *self._propose()]
+        if len(self.affordable(groups, self._spare)) < len(groups):
+            what = "an order search's first runs and confirming its finds"
+            raise self.budget_too_small(groups, what, self._spare)
         # The time for confirming must be set aside now, so any two orders stand in for the finds.
+        tasks = tuple(self.study.allowed.tasks)
         stand_ins = {
             (method, which): order
             for which, order in zip(self._signs, (tasks, tasks[::-1]), strict=False)
-            for method in study.methods
+            for method in self.study.methods
         }
-        self._confirmation = self.graph(self._confirming_groups(stand_ins))
+        confirmation = self.graph(self._confirming_groups(stand_ins))
+        most_runs, in_time = min(self.budget.trainings, MAX_STAGES // len(tasks)), True
+        while groups and in_time:
+            counted = yield from self.run(groups, f"order search, {count(len(self.runs), 'run')}")
+            self._observe(groups[:counted])
+            if self.has_failures:
+                self.ending.append("The order search ended early, because stages failed.")
+            if self.has_failures or counted < len(groups) or len(self.runs) >= most_runs:
+                break
+            groups = self.affordable(self._propose(), self._spare)
+            if groups and self.clock.is_limited:
+                new_seeds = len(self._confirming_seeds)
+                in_time = self.clock.has_time_for(self.graph(groups), confirmation, new_seeds)
 
-    def choose(self) -> Choice | None:
-        if not self._is_confirming:
-            groups = self._next_groups() if self._has_begun else self._first_groups()
-            self._has_begun = True
-            if groups:
-                return Choice(groups, f"order search, {count(len(self.runs), 'run')}")
-            self._is_confirming = True
-            if self._extremes:
-                return Choice(self._confirming_groups(self._extremes), "confirming")
-        self.found_orders = [
-            self._describe_find(method, which, order)
-            for (method, which), order in self._extremes.items()
-        ]
-        if self._is_out_of_time:
-            self.clock.spend_all()
-        return None
-
-    def tell(self, scored: Sequence[ScoredGraph]) -> list[str]:
-        super().tell(scored)
-        if self._is_confirming:
-            return []
-        [batch] = scored
-        for run in batch.graph.runs:
-            if run.seed == self._seed and batch.is_complete(run):
-                self._models[run.method].observe(run.order, *self._score_matrix(run, batch, "val"))
-        before = self._extremes
-        self._extremes = {
+        extremes = {
             (method, which): model.extreme(sign)
             for method, model in self._models.items()
             for which, sign in self._signs.items()
             if model.scores
         }
-        return [
-            f"{method}, {which} so far: {self._models[method].scores[order]:.4g}, "
-            + short_order(">".join(order))
-            for (method, which), order in self._extremes.items()
-            if before.get((method, which)) != order
-        ]
+        if extremes:
+            yield from self.run(self._confirming_groups(extremes), "confirming")
+        self.found_orders = [self._describe_find(*key, order) for key, order in extremes.items()]
+        if not in_time:
+            self.clock.spend_all()
 
     def identity(self) -> list[Json]:
         return ["minimize"] if self.study.direction == "minimize" else []
@@ -133,39 +125,20 @@ class OrderSearch(AdaptiveSampler):
             rows["search"] += f", since {self._wanted_seeds} would take too much of this budget"
         return rows
 
-    def _first_groups(self) -> Sequence[Group]:
-        named = self.first_groups(self.study.max_orders, self.seeds)
-        groups = [*named, *self._propose()]
-        if len(self.affordable(groups, self._spare)) < len(groups):
-            what = "an order search's first runs and confirming its finds"
-            raise self.budget_too_small(groups, what, self._spare)
-        return groups
-
-    def _next_groups(self) -> Sequence[Group]:
-        """Nothing, once it is time to confirm."""
-        if self.has_failures:
-            self.ending.append("The order search ended early, because stages failed.")
-            return []
-        if len(self.runs) >= min(self.budget.trainings, MAX_STAGES // len(self.study.tasks)):
-            return []
-        groups = self.affordable(self._propose(), self._spare)
-        if groups and self.clock.is_limited:
-            new_seeds = len(self._confirming_seeds)
-            if not self.clock.has_time_for(self.graph(groups), self._confirmation, new_seeds):
-                self._is_out_of_time = True
-                return []
-        return groups
+    def _observe(self, groups: Sequence[Group]) -> None:
+        scored = self.result().scored
+        for run in (self.runs[spec[:3]] for group in groups for spec in group):
+            if run.seed == self._seed and scored.is_complete(run):
+                self._models[run.method].observe(run.order, *self._score_matrix(run, scored, "val"))
 
     def _propose(self) -> list[Group]:
         """New orders for each method, taking turns between the worst and the best."""
-        signs, groups = list(self._signs.values()), list[Group]()
-        for _ in range(self._settings.parallel):
-            sign = signs[self._proposals_made % len(signs)]
-            self._proposals_made += 1
-            for method, model in self._models.items():
-                if order := model.propose(sign):
-                    groups.append([RunSpec(method, self._seed, order, "search")])
-        return groups
+        return [
+            [RunSpec(method, self._seed, order, "search")]
+            for sign in islice(self._turns, self._settings.parallel)
+            for method, model in self._models.items()
+            if (order := model.propose(sign))
+        ]
 
     def _confirming_groups(self, extremes: Extremes) -> list[Group]:
         found = [(method, order) for (method, _), order in extremes.items()]

@@ -84,8 +84,8 @@ def build_study(name: str, layers: Sequence[Layer], arguments: Sequence[str]) ->
     check_names("method or task to label", settings.labels, [*method_classes, *available])
     check_labels(settings.labels, settings.methods, available)
     check_names("method in trust_seeds", settings.trust_seeds, settings.methods)
-    chosen = choose_orders(settings, available)
-    if settings.increment and (doubt := _doubt(settings, problem, chosen.orders)):
+    tasks, design = choose_orders(settings, available)
+    if settings.increment and (doubt := _doubt(settings, problem, design.orders)):
         raise InputError(doubt)
 
     # With its `out`, a changed copy of study.yaml would be refused.
@@ -100,7 +100,8 @@ def build_study(name: str, layers: Sequence[Layer], arguments: Sequence[str]) ->
         settings,
         problem,
         methods,
-        *chosen,
+        tasks,
+        design,
         resolved,
         layers,
         arguments,

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
-from typing import NamedTuple
 
 from orchestrator.study.allowed import AllowedOrders, Order
-from orchestrator.study.balanced import BalancedDesign
+from orchestrator.study.designs import BalancedDesign, OrderDesign
 from orchestrator.study.phrases import SAMPLERS, Draw
 from orchestrator.study.schema import Restrict, SweepSettings
 from orchestrator.wording import check_names, unknown
@@ -17,18 +16,10 @@ MAX_STAGES = 1_000_000
 """The largest plan: runs times tasks. The driver holds the whole plan and its scores in memory."""
 
 
-class Chosen(NamedTuple):
-    """`Study` says what these are."""
-
-    tasks: Sequence[str]
-    orders: dict[Order, str]
-    allowed: AllowedOrders
-    max_drawn: int = 0
-    balanced: BalancedDesign | None = None
-
-
-def choose_orders(settings: SweepSettings, available: Sequence[str]) -> Chosen:
-    """`available` are the problem's tasks or, with `increment`, the study's classes."""
+def choose_orders(
+    settings: SweepSettings, available: Sequence[str]
+) -> tuple[Sequence[str], OrderDesign]:
+    """The steps of one order, and the design. `available` are the tasks, or else the classes."""
     asked = settings.orders
     orders: dict[Order, str] = {}
     for part in asked.named:
@@ -59,30 +50,21 @@ def choose_orders(settings: SweepSettings, available: Sequence[str]) -> Chosen:
     needed = max(len(orders), 0 if sample_grows else size)
     if needed > most:
         raise _too_many(needed, tasks, settings)
+    seeds = settings.order_seed, settings.seeds[0]
     if sample_grows:
-        return Chosen(tasks, orders, allowed, min(size, most - len(orders)))
+        return tasks, OrderDesign(allowed, *seeds, orders, max_drawn=min(size, most - len(orders)))
     if asked.drawn and asked.drawn.word == "all":
         orders = dict.fromkeys(allowed.all(), "all")
     else:  # An order that is drawn counts as drawn, although it is named too.
         orders |= dict.fromkeys(allowed.sample(size, settings.order_seed), "sample")
     if not asked.balanced:
-        return Chosen(tasks, orders, allowed)
-    room = (most - len(orders)) * len(settings.seeds)
-    design, size = _balanced(asked.balanced, allowed, settings, room, open_ended)
-    if open_ended:
-        return Chosen(tasks, orders, allowed, size, design)
-    return Chosen(tasks, orders, allowed, balanced=replace(design, size=size))
-
-
-def _balanced(
-    draw: Draw, allowed: AllowedOrders, settings: SweepSettings, room: int, open_ended: bool
-) -> tuple[BalancedDesign, int]:
-    """The design, and the most orders that it is to have."""
-    design = BalancedDesign(allowed, settings.order_seed, settings.seeds[0])
+        return tasks, OrderDesign(allowed, *seeds, orders)
     if allowed.count == 1 and settings.until.width:
         raise InputError("there is only one order to balance, so use orders=all with until.width")
-    size = _size(draw, room - room % design.block_size, open_ended)
-    return replace(design, asked=draw.size), design.rounded_up(size)
+    design, room = BalancedDesign(allowed, *seeds, orders), most - len(orders)
+    room = room * len(settings.seeds) // design.block_size * design.block_size
+    size = design.rounded_up(_size(asked.balanced, room, open_ended))
+    return tasks, replace(design, max_drawn=size) if open_ended else replace(design, size=size)
 
 
 def _size(draw: Draw, most: int, open_ended: bool) -> int:

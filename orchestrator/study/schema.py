@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from orchestrator.study.allowed import AllowedOrders, Order
-from orchestrator.study.balanced import BalancedDesign
+from orchestrator.study.designs import OrderDesign
 from orchestrator.study.phrases import DESIGNS, SAMPLERS, Budget, Orders, read_seconds
 from orchestrator.study.space import Space
 from trainables import (
@@ -221,13 +221,7 @@ class Study:
     methods: Mapping[str, Method]
     tasks: Sequence[str]
     """The steps of one order. In a study of classes, other orders have other groups."""
-    orders: Mapping[Order, str]
-    """Orders known beforehand, and how each was chosen: all, williams, sample, list, a set."""
-    allowed: AllowedOrders
-    max_drawn: int
-    """How many random or balanced orders a budget or a stopping rule may add."""
-    balanced: BalancedDesign | None
-    """Its orders are not among `orders`, since each has a seed of its own."""
+    design: OrderDesign
     resolved: Mapping[str, Json]
     """Every setting with its value, laid out as a study file."""
     layers: Sequence[dict[str, Json]]
@@ -238,6 +232,14 @@ class Study:
     code: user_code.Code
     data_copies: Mapping[str, Path]
     """For each S3 URL among the problem's settings, the local folder that the problem was given."""
+
+    @property
+    def orders(self) -> Mapping[Order, str]:
+        return self.design.orders
+
+    @property
+    def allowed(self) -> AllowedOrders:
+        return self.design.allowed
 
     @property
     def by_class(self) -> bool:
@@ -266,10 +268,6 @@ class Study:
     @property
     def runs_user_code(self) -> bool:
         return bool(self.code.sources) or not self.problem.uses_torch
-
-    @property
-    def max_orders(self) -> int:
-        return len(self.orders) + (self.balanced.size if self.balanced else 0) + self.max_drawn
 
     @property
     def command(self) -> str:

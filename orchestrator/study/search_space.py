@@ -147,7 +147,11 @@ class SearchSpace:
         studies = self.studies({}).values()
         if self.settings.score != "final" and any(len(study.tasks) < 2 for study in studies):
             raise InputError(f"space.score={self.settings.score} needs at least two tasks")
-        stages = sum(_runs_of(study) * len(study.tasks) for study in studies)
+        stages = sum(
+            len(rows) * len(study.tasks)
+            for study in studies
+            for rows in study.design.rows(study.design.max_orders, study.settings.seeds)
+        )
         trials = sizes[self.settings.mode]
         if trials > MAX_TRIALS or trials * stages > MAX_STAGES:
             raise InputError(
@@ -155,11 +159,6 @@ class SearchSpace:
                 f"{MAX_TRIALS:,} trials and {MAX_STAGES:,} stages. Use space.mode=tpe, fewer "
                 "values, or orders=sample:N."
             )
-
-
-def _runs_of(study: Study) -> int:
-    balanced = study.balanced.size if study.balanced else 0
-    return len(study.orders) * len(study.settings.seeds) + balanced
 
 
 def _values(axis: list[Json] | Range) -> list[Json]:

@@ -93,7 +93,7 @@ def heading_of(study: Study, sweep: str, chosen: str = "") -> Heading:
     if space := study.settings.space:
         return Heading(sweep, "search", f"Search of {', '.join(space.axes())}: {study.name}")
     asked = study.settings.orders
-    is_fixed = not (asked.sampler or study.max_drawn or study.balanced)
+    is_fixed = not asked.sampler and study.design.max_orders == len(study.orders)
     orders = count(len(study.orders), "order") if is_fixed else f"orders={asked.typed}"
     return Heading(sweep, "sweep", f"Sweep of {orders}: {', '.join(study.methods)} on {study.name}")
 

@@ -5,7 +5,7 @@ import pytest
 
 from orchestrator.report.__main__ import main
 from orchestrator.study.allowed import AllowedOrders
-from orchestrator.study.balanced import BalancedDesign
+from orchestrator.study.designs import BalancedDesign
 from tests.scores import flat
 
 CLASSES = [f"a class named {letter}" for letter in "abcdef"]

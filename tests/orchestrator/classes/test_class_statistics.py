@@ -8,7 +8,7 @@ from orchestrator.samplers.thompson import ThompsonSampling
 from orchestrator.statistics import late_effects, precision_table, summarise, together_effects
 from orchestrator.statistics.scores import matrix_scores
 from orchestrator.study.allowed import AllowedOrders
-from orchestrator.study.balanced import BalancedDesign
+from orchestrator.study.designs import BalancedDesign
 from tests.scores import arms_of, flat
 
 ALLOWED = AllowedOrders(list("abcdefgh"), sizes=[2] * 4)

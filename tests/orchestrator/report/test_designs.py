@@ -13,7 +13,7 @@ from orchestrator.report.verdict import verdict
 from orchestrator.results.about import About
 from orchestrator.statistics import order_table
 from orchestrator.study.allowed import AllowedOrders
-from orchestrator.study.balanced import BalancedDesign
+from orchestrator.study.designs import BalancedDesign
 from tests.scores import flat
 
 EVERY = [">".join(order) for order in permutations("abcd")]

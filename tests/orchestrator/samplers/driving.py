@@ -37,9 +37,10 @@ class Bench:
     def drive(self, *arguments, fails=lambda node: False):
         """The sampler, at its end."""
         sampler = self.sampler(*arguments)
-        while batch := sampler.ask():
+        scored = None
+        while batch := sampler.ask(scored):
             deadline = self.clock.deadline if batch.heeds_clock else float("inf")
-            sampler.tell([self._compute(graph, deadline, fails) for graph in batch.graphs])
+            scored = [self._compute(graph, deadline, fails) for graph in batch.graphs]
         self.clock.save()
         return sampler
 

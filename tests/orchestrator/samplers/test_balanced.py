@@ -7,7 +7,7 @@ from orchestrator import Results
 from orchestrator.report.__main__ import main as report
 from orchestrator.study import load_study
 from orchestrator.study.allowed import AllowedOrders
-from orchestrator.study.balanced import BalancedDesign
+from orchestrator.study.designs import BalancedDesign
 from tests.orchestrator.samplers.driving import rows_of, runs_of, summary_of
 from tests.sweeps import TOY, graph_of
 from trainables import InputError
@@ -47,7 +47,7 @@ def test_a_larger_design_keeps_the_earlier_runs_and_a_seed_draws_another():
 
 def test_it_is_rounded_up_and_gives_intervals_here_and_from_its_table(sweep, tmp_path):
     swept = sweep(*FOUR, "orders=balanced:6", "compare_with=plain")
-    assert "balanced:6 is rounded up to whole squares: 8 orders" in swept.said
+    assert "8 balanced orders with a seed each" in swept.said
     assert_paired_squares(swept.table("runs"), 2)
     rows = finals(swept)
     assert (rows.design == "balanced").all()

@@ -8,7 +8,7 @@ import pytest
 
 from orchestrator.statistics import compare, position_effects, summarise, task_scores
 from orchestrator.study.allowed import AllowedOrders
-from orchestrator.study.balanced import BalancedDesign
+from orchestrator.study.designs import BalancedDesign
 from tests.scores import arms_of
 
 EVERY = [*permutations("abcd")]

@@ -7,7 +7,7 @@ from scipy import stats
 
 from orchestrator.statistics import compare, summarise
 from orchestrator.study.allowed import AllowedOrders
-from orchestrator.study.balanced import BalancedDesign
+from orchestrator.study.designs import BalancedDesign
 from tests.scores import arms_of, flat
 
 ALLOWED = AllowedOrders("abcd")
