@@ -68,7 +68,7 @@ class Row:
 
 
 def check_machines(site: Site, store: Store, costs: Costs, plans: Sequence[Plan]) -> None:
-    """Print the table, and raise `InputError` if a machine lacks what the plans need."""
+    """Raise `InputError` if a machine lacks what the plans need."""
     needs = _needs_of(plans, costs, store)
     if site.private:
         used = min(site.total("GPU"), 1) if site.executor == "inline" else site.total("GPU")
@@ -77,7 +77,8 @@ def check_machines(site: Site, store: Store, costs: Costs, plans: Sequence[Plan]
         wants_gpus = site.resources.gpus is None
         rows = _ask_cluster(site, replace(needs, files=_files_read(plans), wants_gpus=wants_gpus))
     checked = [row for row in rows if row.cells]
-    print(_table(checked))
+    if plans[0].graph.study.settings.dry_run or any(row.faults or row.warnings for row in rows):
+        print(_table(checked))
     for warning in dict.fromkeys(warning for row in rows for warning in row.warnings):
         print(f"Warning: {warning}")
     if faults := [fault for row in rows for fault in row.faults]:

@@ -8,6 +8,8 @@ from tqdm import tqdm
 from orchestrator.wording import duration
 
 LINES = 20
+QUIET_SECONDS = 30
+"""Work that takes less prints no line."""
 
 
 class Progress:
@@ -51,7 +53,7 @@ class Progress:
         if self._on_terminal:
             self._bar.n = done
             self._bar.set_description_str(text)
-        elif mark > self._lines_shown and not self._title:
+        elif mark > self._lines_shown and not self._title and now > self._began + QUIET_SECONDS:
             self._lines_shown = mark
             say(self.line)
 

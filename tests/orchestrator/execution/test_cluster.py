@@ -40,10 +40,8 @@ def test_its_own_ray_is_private_quiet_and_leaves_nothing(tmp_path):
     assert process.returncode == 0, said
     assert said.startswith("Ray: starting its own, on loopback only")
     assert addresses and all(map(is_loopback, addresses)), addresses
-    progress = said.partition("Checked 1 machine\n")[2].partition("\n\n")[0].splitlines()[2:]
-    progress = [line for line in progress if " so far: " not in line]  # Said once a minute
-    assert all(re.fullmatch(r" *\d+% .* so far(, about .* left)?", line) for line in progress), said
-    assert progress[-1].startswith("100% 124/124 trainings")
+    progress = re.sub(r"(?m)^(Ray:|Plan for|  [a-z]).*\n", "", said).partition("\nTest points")[0]
+    assert all(" so far" in line for line in progress.splitlines()), said
     assert not re.search(r"\x1b|\r|WARNING|INFO|Warning|[Tt]rial", said), said
     assert len((tmp_path / "journal").read_text().split()) == 124
     wait_until(lambda: not alive(family), seconds=60)

@@ -201,12 +201,11 @@ def test_the_builds_are_those_that_torch_knows():
         assert (lowest * 10, int(highest)) == (min(known), max(known) // 10)
 
 
-def test_the_table_is_shown_when_there_is_work_and_in_a_dry_run(sweep):
+def test_the_table_is_shown_in_a_dry_run_and_not_when_all_is_well(sweep):
     dry = sweep(TOY, "count=1", "dry_run=true")
     header, row = dry.said.partition("Checked 1 machine\n")[2].splitlines()[:2]
     assert (header.split()[:3], " ok " in row) == (["name", "store", "data"], True)
     assert not Path("store").exists()
-    assert "Checked 1 machine" in sweep(TOY, "count=1").said
     assert "Checked" not in sweep(TOY, "count=1").said
 
 
