@@ -28,6 +28,7 @@ COLUMNS = ("GPUs", "driver", "free GPU memory", "store", "data", "models", "free
 FAILED, UNUSED = "FAILS", "-"
 PATIENCE = 180
 """The seconds that a machine may take to answer."""
+FORCED_TF32 = "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE"
 FAST_CAPABILITY = 8.0
 """NVIDIA's GPUs have TF32 and bfloat16 from this compute capability on."""
 
@@ -42,6 +43,7 @@ class Needs:
     temporary_bytes: int
     model_checks: Sequence[Callable[[], None]]
     uses_torch: bool
+    tf32: bool
     gpus: int = 0
     """How many of this machine's the sweep will use."""
     wants_gpus: bool = False
@@ -77,7 +79,8 @@ def check_machines(site: Site, store: Store, costs: Costs, plans: Sequence[Plan]
         wants_gpus = site.resources.gpus is None
         rows = _ask_cluster(site, replace(needs, files=_files_read(plans), wants_gpus=wants_gpus))
     checked = [row for row in rows if row.cells]
-    if plans[0].graph.study.settings.dry_run or any(row.faults or row.warnings for row in rows):
+    is_wrong = any(row.faults or row.warnings for row in rows)
+    if is_wrong or len(rows) > 1 or plans[0].graph.study.settings.dry_run:
         print(_table(checked))
     for warning in dict.fromkeys(warning for row in rows for warning in row.warnings):
         print(f"Warning: {warning}")
@@ -130,6 +133,7 @@ def _needs_of(plans: Sequence[Plan], costs: Costs, store: Store) -> Needs:
             preparation.check for preparation in preparations.values() if preparation.check
         ],
         uses_torch=problem.uses_torch,
+        tf32=first.graph.compute.tf32,
         urls=list({url: None for plan in plans for url in plan.graph.study.data_copies}),
     )
 
@@ -193,6 +197,10 @@ def _look(needs: Needs) -> Row:
     if needs.wants_gpus and not used:  # Ray finds no GPU where the driver is broken.
         used = sum(bool(gpu.fault) for gpu in gpus.list_gpus())
     _at_gpus(used, needs.uses_torch, row)
+    if used and needs.uses_torch and not needs.tf32 and os.environ.get(FORCED_TF32) == "1":
+        row.faults.append(  # NVIDIA's containers set it, and it changes the numbers under one key.
+            f"{FORCED_TF32}=1 turns TF32 on at {row.machine}. Pass resources.tf32=true or unset it."
+        )
     for look in (_at_store, _at_data, _at_models, _at_temporary_folder):
         look(needs, row)
     return row

@@ -70,6 +70,16 @@ def test_the_fast_settings_are_suggested_where_they_work(
     assert re.findall("which (.*) turns on", swept.said) == ([suggested] if suggested else [])
 
 
+def test_tf32_that_a_container_forces_must_be_in_the_keys(sweep, nvidia_smi, monkeypatch):
+    nvidia_smi(A100)
+    monkeypatch.setattr(gpus, "torch_error", lambda gpu: "")
+    monkeypatch.setenv("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", "1")
+    arguments = [TOY, "resources.gpus=1", "dry_run=true"]
+    refused = sweep(*arguments)
+    assert (refused.status, "Pass resources.tf32=true" in refused.said) == (2, True)
+    assert sweep(*arguments, "resources.tf32=true").status == 0
+
+
 def test_a_command_gets_the_gpu_whatever_our_torch_is(sweep, nvidia_smi, project, monkeypatch):  # noqa: F811
     nvidia_smi(A100, BUSY)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
