@@ -29,6 +29,7 @@ DEFAULTS = {
 OUTAGE = re.compile(
     r"Max retries exceeded(?!.*SSLError)|with timeout|timed out|timeout expired|is locked"
     r"|(not|n't) connect|Connection (refused|reset)|Lost connection|starting up"
+    r"|error code (429|5\d\d)|\b(429|5\d\d) \w+ Error|TEMPORARILY_UNAVAILABLE"
 )
 SUPERSEDED_TAG = "sweep.superseded"
 
