@@ -42,7 +42,9 @@ def narrate_search(found: Sensitivity, tested: Mapping[str, Findings]) -> Narrat
     elif own := [trial for trial in found.complete if trial.values == found.space.defaults]:
         choice += f", against {fixed(own[0].objective, digits)} for the study's own values"
     effects = found.effects.dropna(subset="size")
-    sizes = effects.setting + [f" (by {fixed(size, digits)})" for size in effects["size"]]
+    sizes = effects.setting + effects["size"].map(lambda by: f" (by {fixed(by, digits)})").astype(
+        str
+    )
     matters = " ".join(
         sentence.format(listing(named))
         for word, sentence in MATTERS.items()
