@@ -15,7 +15,7 @@ from orchestrator.report.extras import extras_of
 from orchestrator.report.narrator import for_terminal
 from orchestrator.report.sensitivity import Sensitivity
 from orchestrator.report.settings import narrate_search, search_exhibits
-from orchestrator.results.about import About, about_search, about_sweep
+from orchestrator.results.about import About, about_sweep
 from orchestrator.results.folder import (
     chosen_folder,
     write_failures,
@@ -56,7 +56,7 @@ def publish(
     if has_grown:
         sweep = sweep._replace(costs=costs_of_finished(result.scored, summary.trainings, store))
         write_plan(out, sweep)
-    about = about_sweep(sweep, result.scored.graph)
+    about = about_sweep(sweep, result.scored)
     about = replace(about, notes=[*result.ending, *about.notes], found=result.found_orders)
     report = _write_results(out, about, result.scored, summary, store)
     write_report(out, report)
@@ -109,18 +109,24 @@ def _publish_search(
         chosen = sweep._replace(id=graph.id, study=graph.study, notes=[picked, *sweep.notes])
         write_plan(folder, chosen)
         # The plan's savings are the whole search's, so this report gives only what was spent.
-        about = replace(about_sweep(chosen, graph), compute={}, variant=variant)
+        about = replace(about_sweep(chosen, scored), compute={}, variant=variant)
         about = replace(about, commands=[*about.commands, f"{WITHOUT_THE_SPACE}\n{command}"])
         reports[variant] = _write_results(folder, about, scored, summary, store)
         write_report(folder, reports[variant], only=["summary.csv"])
 
     tested = {variant: report.findings for variant, report in reports.items()}
-    found, first = Sensitivity(search, result.tested, store), next(iter(reports.values()))
+    first = next(iter(reports.values()))
+    is_idle = any(
+        arm.has_idle_seeds for arm in first.findings.arms if arm.name == search.space.method
+    )
+    found = Sensitivity(search, result.tested, store, is_idle)
     told, exhibits = narrate_search(found, tested), search_exhibits(found, tested)
     tables = search_tables(result, {variant: own.summary for variant, own in tested.items()})
     exhibits.add_numbers("summary", tables["summary"])
     notes = note_replaced_scores(out, tables["scores"])
-    write_scores(out, tables["scores"], _with_warnings(about_search(sweep), notes))
+    # Its table also holds trials that were pruned, so it has no one design.
+    about = replace(first.findings.about, sweep=sweep.id, variant="", design=None, planned_runs=0)
+    write_scores(out, tables["scores"], _with_warnings(about, notes))
     write_table(out / "runs.csv", tables["runs"])
     # The search's page is that of its first variant, with the trials.
     page = first._replace(
@@ -145,27 +151,24 @@ def _write_results(
     items = write_items(out / "items.parquet", scored, store)
     warnings = [
         *_warn_of_infinite_metrics(scored),
-        *_warn_of_changes_outside_the_state(scored.graph, tables.stages),
-        *_warn_of_stray_directions(scored.graph, tables.scores),
-        *note_replaced_scores(out, tables.scores),
+        *_warn_of_changes_outside_the_state(scored.graph, tables["stages"]),
+        *_warn_of_stray_directions(scored.graph, tables["scores"]),
+        *note_replaced_scores(out, tables["scores"]),
         *items.notes,
     ]
     about = replace(
         _with_warnings(about, warnings),
         failures={cause: [*map(str, failure.nodes)] for cause, failure in summary.failures.items()},
-        compute={**about.compute, **_compute_spent(summary, tables.stages)},
+        compute={**about.compute, **_compute_spent(summary, tables["stages"])},
         stage_seconds=_stage_seconds(scored.graph, store),
     )
-    write_scores(out, tables.scores, about)
-    write_table(out / "runs.csv", tables.runs)
-    write_table(out / "stages.csv", tables.stages)
-    write_table(out / "costs.csv", tables.costs)
-    if len(tables.curves):
-        write_table(out / "curves.csv", tables.curves)
+    write_scores(out, tables["scores"], about)
+    for name in tables.keys() - {"scores"}:
+        write_table(out / f"{name}.csv", tables[name])
     write_logs(out, [scored.graph], summary, store)
     write_predictions(out / "predictions.csv", scored.graph, store)
     write_failures(out, summary)
-    findings = replace(find(tables.scores, about, planned=tables.runs), items=items.table)
+    findings = replace(find(tables["scores"], about, planned=tables["runs"]), items=items.table)
     return make_report(findings, extras_of(scored.graph, tables, findings, store))
 
 

@@ -28,12 +28,14 @@ from trainables.directions import (
     sign_of,
 )
 from trainables.groups import (
+    Order,
     count_orders,
     group_of,
     members_of,
     short_order,
     short_step,
     spelled,
+    spelled_order,
 )
 from trainables.hashing import (
     Signature,
@@ -111,6 +113,7 @@ __all__ = [
     "Learner",
     "Method",
     "Metrics",
+    "Order",
     "Outline",
     "Prediction",
     "Preparation",
@@ -156,6 +159,7 @@ __all__ = [
     "sign_of",
     "signature",
     "spelled",
+    "spelled_order",
     "stops_early",
     "torch_settings",
     "user_code",

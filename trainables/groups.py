@@ -1,10 +1,11 @@
-"""The name of a step in an order: a task such as `kvasir`, or a group of classes such as `0&3`.
+"""An order and its steps. A step is a task such as `kvasir`, or a group of classes such as `0&3`.
 
 A group is a set, so it has one spelling. A task is a group with one member.
 """
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import cached_property, lru_cache
 from itertools import accumulate
 
 from trainables.hashing import digest
@@ -12,6 +13,33 @@ from trainables.hashing import digest
 JOINT = "&"
 MAX_SHOWN = 30
 """A group whose name is longer has a short one."""
+
+
+class Order(tuple[str, ...]):
+    """The steps of a run. Tables write it as `a>b>c`."""
+
+    @staticmethod
+    @lru_cache(maxsize=2**16)
+    def parse(text: str) -> "Order":
+        return Order(text.split(">"))
+
+    def __str__(self) -> str:
+        return ">".join(self)
+
+    @cached_property
+    def sizes(self) -> list[int]:
+        """How many classes each step has. A task counts as one."""
+        return [len(members_of(step)) for step in self]
+
+    @property
+    def members(self) -> list[str]:
+        """Its tasks or classes, alphabetically."""
+        return sorted(member for step in self for member in members_of(step))
+
+    def positions(self, members: Sequence[str]) -> list[int]:
+        """The step of each, from 0."""
+        places = {member: place for place, step in enumerate(self) for member in members_of(step)}
+        return [places[member] for member in members]
 
 
 def in_natural_order(names: Iterable[str]) -> list[str]:
@@ -49,8 +77,12 @@ def short_step(step: str) -> str:
     return f"{first[:MAX_SHOWN]}{JOINT}{len(others)}more-{digest(step)[:6]}"
 
 
+def spelled_order(typed: str) -> str:
+    return str(Order(map(spelled, Order.parse(typed))))
+
+
 def short_order(order: str) -> str:
-    return ">".join(map(short_step, order.split(">")))
+    return str(Order(map(short_step, Order.parse(order))))
 
 
 def members_in(groups: Iterable[str]) -> list[str]:

@@ -1,25 +1,7 @@
 """python -m orchestrator.report scores=FILE out=DIR
 python -m orchestrator.report experiment=NAME [sweep=ID] out=DIR
 
-  scores=      a table with the columns method, seed, order, step, task, split, metric, value,
-               or several as a.csv,b.csv
-  experiment=  an experiment at MLFLOW_TRACKING_URI, or else in ./mlflow.db
-  sweep=       which of its sweeps, if it holds several
-  out=         the folder to write to (default: report)
-  metric=      which metric, if the table holds several (default: the sweep's own)
-  direction=   minimize or maximize, also as direction.METRIC= (needed unless it is well known)
-  compare_with= the method that every other is compared with (default: all pairs)
-  methods=     the methods to show, in this order (default: all, ranked)
-  labels.NAME= how to show a method or a task
-  baselines=   the methods that are trivial baselines (default: the sweep's own)
-  references=  the methods to show outside the ranking (default: the sweep's own, or else
-               joint and individual)
-  trust_seeds= the methods that do use their seeds, although those change next to nothing
-  ignore=      further columns over whose values runs may be pooled, such as gpu
-  check_studies= false joins sweeps whose study.yaml files show different data
-  check_scale= false takes a table in which some scores seem to be fractions and others points
-  split=       which split (default: test)
-  settings=    the columns of the swept settings, as a,b (default: those that tell rows apart)
+A score table has the columns method, seed, order, step, task, split, metric and value.
 """
 
 import shlex
@@ -37,13 +19,14 @@ from orchestrator.results.folder import naming_a_full_disk
 from orchestrator.results.joining import about_tables
 from orchestrator.results.reading import read_several, read_table
 from orchestrator.study.fields import dotted, listed
+from orchestrator.study.help import setting_rows
 from orchestrator.study.layers import Layer
 from orchestrator.tracking.fetch import fetch
 
 
 def main(arguments: Sequence[str]) -> int:
     """Run the command, and return its exit status."""
-    return run_command(_report, arguments, __doc__)
+    return run_command(_report, arguments, "\n".join([str(__doc__), *setting_rows(Options, {})]))
 
 
 def _report(arguments: Sequence[str]) -> int:

@@ -68,7 +68,7 @@ def draw_extremes(graph: Graph, store: Store, findings: Findings) -> Drawings | 
             seed, order = own.seed.iloc[row], own.order.iloc[row]
             name = f"{arm.label}, {which}" if len(picks) > 1 else arm.label
             try:
-                pictures = _draw(graph, store, runs[arm.method, str(seed), order])
+                pictures = _draw(graph, store, runs[arm.name, str(seed), order])
             except Exception as error:  # No picture is worth the report of a whole sweep.
                 lost.append(f"Not drawn: {name} ({error}).")
             else:

@@ -18,7 +18,7 @@ from orchestrator.report.findings import Findings
 from orchestrator.report.metrics import Metric
 from orchestrator.statistics.scores import SCORES
 from orchestrator.statistics.summary import runs_by_order
-from trainables import sign_of
+from trainables import Order, sign_of
 
 FEW_SCORES = 60_000
 """With no more, they keep more decimals than are shown, so that their means round rightly."""
@@ -34,7 +34,7 @@ def plotly() -> tuple[bytes, str]:
 def explorer_data(findings: Findings, room: int) -> dict[str, Any]:
     """`room` is in bytes."""
     names, sets, orders = findings.names, findings.order_sets, findings.numbers["orders"]
-    tasks = sorted({task for order in orders.order.unique() for task in order.split(">")})
+    tasks = sorted({task for order in orders.order.unique() for task in Order.parse(order)})
     table = {
         "method": orders.arm,
         "order": orders.order,
@@ -50,7 +50,7 @@ def explorer_data(findings: Findings, room: int) -> dict[str, Any]:
             {"name": task, "label": names.task(task), "short": names.short(task)} for task in tasks
         ],
         "abbreviate": names.abbreviates_orders,
-        "methods": [[arm.label, arm.method] for arm in findings.arms],
+        "methods": [[arm.label, arm.name] for arm in findings.arms],
         "stamp": f"{findings.about.disclaimer} {findings.remark}".strip(),
         "scores": SCORES,
         "digits": findings.digits,
@@ -96,7 +96,7 @@ def _scores(metric: Metric, runs: pd.DataFrame) -> dict[str, Any]:
     """By run, step and task, with a run's tasks in the order of their names."""
     matrices = np.concatenate([arm.matrices for arm in metric.arms])[runs.index]
     row, orders = pd.factorize(runs.order)
-    by_name = np.array([np.argsort(order.split(">")) for order in orders])[row]
+    by_name = np.array([np.argsort(Order.parse(order)) for order in orders])[row]
     values = np.take_along_axis(matrices, by_name[:, None, :], axis=2).ravel()
     return {
         "name": metric.name,

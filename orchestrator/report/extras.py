@@ -1,5 +1,6 @@
 """What a sweep's study and store add to its report: the stages' logs, and a paper's own figures."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import pandas as pd
@@ -7,12 +8,13 @@ import pandas as pd
 from orchestrator.planning.graph import Graph
 from orchestrator.report.examples import Drawings, Gallery, draw_extremes, gallery
 from orchestrator.report.findings import Findings
-from orchestrator.results.tables import RECORDED, Tables
+from orchestrator.results.tables import RECORDED
 from orchestrator.statistics.scores import ITEMS_COLUMN, run_scores
 from orchestrator.store import Store
 from orchestrator.study.schema import Published, PublishedFigure
-from trainables import spelled
+from trainables import Order, spelled, spelled_order
 
+COSTS = ["seconds", "parameters", "trained_parameters"]
 PUBLISHED_COLUMNS = ["figure", "method", "published", "ours", "difference", "seeds"]
 
 
@@ -45,20 +47,20 @@ class Extras(NamedTuple):
         return logs.dropna(how="all").dropna(how="all", axis=1).reset_index()
 
 
-def extras_of(graph: Graph, tables: Tables, findings: Findings, store: Store) -> Extras:
+def extras_of(
+    graph: Graph, tables: Mapping[str, pd.DataFrame], findings: Findings, store: Store
+) -> Extras:
     published, metric = graph.study.settings.published, findings.about.metric
     # A report is sent to others, so it holds real items only if that was asked for.
     may_show_items = graph.study.settings.examples or graph.study.problem.is_generated
-    costs = tables.costs.groupby("method", sort=False)[
-        ["seconds", "parameters", "trained_parameters"]
-    ]
+    costs = tables["costs"].groupby("method", sort=False)[COSTS]
     return Extras(
-        stages=tables.stages,
+        stages=tables["stages"],
         costs=costs.mean().dropna(how="all", axis=1).reset_index(),
         drawings=draw_extremes(graph, store, findings) if may_show_items else None,
         gallery=gallery(graph, store) if may_show_items else None,
         published=published,
-        beside_published=beside_published(published, tables.scores, tables.runs, metric),
+        beside_published=beside_published(published, tables["scores"], tables["runs"], metric),
     )
 
 
@@ -68,11 +70,11 @@ def beside_published(
     """A row for each figure and method that the sweep ran. Ours is missing if any seed's is."""
     rows = []
     for figure in published.figures:
-        order = ">".join(map(spelled, (figure.order or published.order or "").split(">")))
+        order = spelled_order(figure.order or published.order or "")
         for method, planned in runs[runs.order == order].groupby("method", sort=False):
             if figure.method in (None, method):
                 own = scores[(scores.order == order) & (scores.method == method)]
-                by_seed = _ours(figure, own, figure.metric or metric, order.count(">") + 1)
+                by_seed = _ours(figure, own, figure.metric or metric, len(Order.parse(order)))
                 # A mean over the tasks that happen to be scored would pass for the whole.
                 by_seed = by_seed.reindex(planned.seed).where(planned.final.notna().to_numpy())
                 ours = float(by_seed.mean(skipna=False))

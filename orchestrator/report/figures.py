@@ -103,7 +103,7 @@ def curves(findings: Findings) -> Chart:
     arms, points = findings.shown, findings.numbers["curves"]
     columns = 1 if len(arms) <= 2 else math.ceil(math.sqrt(len(arms)))
     figure, grid = panels([arm.label for arm in arms], columns, 1.45)
-    colours, lines = colormaps["viridis"](np.linspace(0, 0.85, findings.steps)), {}
+    colours, lines = colormaps["viridis"](np.linspace(0, 0.85, findings.design.steps)), {}
     for arm, axes in zip(arms, grid, strict=True):
         by_position = points[points.arm == arm.label].groupby("position")
         for (position, own), colour, marker in zip(by_position, colours, cycle(MARKERS)):

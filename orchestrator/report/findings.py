@@ -8,11 +8,12 @@ from typing import NamedTuple
 import pandas as pd
 
 from orchestrator import statistics
-from orchestrator.report.metrics import Metric, metric_in, steps_of, untrained
+from orchestrator.report.metrics import Metric, metric_in, steps_of
 from orchestrator.report.names import TaskNames
 from orchestrator.results.about import About
-from orchestrator.statistics import Arm, Estimate, Grid
+from orchestrator.statistics import Arm, Design, Estimate, Grid
 from orchestrator.statistics.comparisons import find_control
+from orchestrator.statistics.intervals import UNBOUNDED
 from orchestrator.statistics.scores import HEADLINE, better_sign
 from orchestrator.statistics.summary import COLUMNS
 from trainables import Direction, InputError
@@ -74,6 +75,10 @@ class Findings:
     def arms(self) -> Sequence[Arm]:
         return self.metric.arms
 
+    @cached_property
+    def labelled(self) -> dict[str, Arm]:
+        return {arm.label: arm for arm in self.arms}
+
     @property
     def digits(self) -> int:
         return self.metric.digits
@@ -84,7 +89,7 @@ class Findings:
 
     @cached_property
     def names(self) -> TaskNames:
-        return TaskNames([] if self.has_groups else self.tasks, self.about.labels)
+        return TaskNames([] if self.design.has_groups else self.design.tasks, self.about.labels)
 
     @cached_property
     def ranked(self) -> pd.DataFrame:
@@ -113,7 +118,7 @@ class Findings:
         """Those behind the figures and tables, unrounded, by the name of their file."""
         tables = {}
         for name, table_of in (
-            OF_ANY_ORDER | (OF_CLASSES if self.has_groups else OF_TASKS)
+            OF_ANY_ORDER | (OF_CLASSES if self.design.has_groups else OF_TASKS)
         ).items():
             joined = pd.concat({arm.label: table_of(arm) for arm in self.arms}, names=["arm"])
             tables[name] = (
@@ -156,7 +161,7 @@ class Findings:
     @cached_property
     def unbeaten_baselines(self) -> list[str]:
         """The trivial baselines that the best arm does not lead significantly."""
-        arms, leader = {arm.label: arm for arm in self.arms}, self.ranked.arm.iloc[0]
+        arms, leader = self.labelled, self.ranked.arm.iloc[0]
 
         def is_beaten(baseline: str) -> bool:
             if baseline in self.leads.index:
@@ -183,10 +188,13 @@ class Findings:
 
     @cached_property
     def untrained(self) -> tuple[Estimate, Estimate]:
-        """That of the best method, and its gain: a trivial baseline that every sweep has."""
+        """The best method's score with no training, and what it gained from there."""
         # Another trivial baseline has no model, so its start says nothing about the methods'.
         best = min(self.ranked.arm, key=lambda arm: arm in self.baselines)
-        return untrained(next(arm for arm in self.arms if arm.label == best))
+        arm = self.labelled[best]
+        start = arm.matrices[:, 0].mean(1)
+        gain = arm.sign("final") * (arm.runs.final.to_numpy(float) - start)
+        return arm.estimate(start), arm.estimate(gain, UNBOUNDED)
 
     @cached_property
     def control(self) -> str:
@@ -196,7 +204,7 @@ class Findings:
 
     @cached_property
     def baselines(self) -> set[str]:
-        return {arm.label for arm in self.arms if arm.method in self.about.baselines}
+        return {arm.label for arm in self.arms if arm.name in self.about.baselines}
 
     @cached_property
     def listed(self) -> list[Arm]:
@@ -204,7 +212,7 @@ class Findings:
         rank = {label: place for place, label in enumerate(self.by_final.arm)}
         arms = sorted(self.arms, key=lambda arm: rank.get(arm.label, len(rank)))
         if asked := [*self.about.methods]:
-            arms.sort(key=lambda arm: asked.index(arm.method))
+            arms.sort(key=lambda arm: asked.index(arm.name))
         return sorted(arms, key=lambda arm: arm.is_reference)
 
     @cached_property
@@ -226,23 +234,15 @@ class Findings:
 
     @cached_property
     def complete(self) -> bool:
-        needed = self.summary.score.isin(HEADLINE if self.steps > 1 else ["final"])
+        needed = self.summary.score.isin(HEADLINE if self.design.steps > 1 else ["final"])
         # A table may hold final scores alone, and is none the less fair for it.
         needed &= (self.summary.score == "final") | (self.summary.orders > 0)
         return bool(self.arms) and bool(self.summary.complete[needed].all())
 
     @property
-    def tasks(self) -> Sequence[str]:
-        """Or the classes, in orders of classes."""
-        return self.arms[0].tasks if self.arms else []
-
-    @property
-    def steps(self) -> int:
-        return self.arms[0].steps if self.arms else 0
-
-    @property
-    def has_groups(self) -> bool:
-        return self.steps < len(self.tasks)
+    def design(self) -> Design:
+        """The first method's. In another tool's table, the others' may be of another kind."""
+        return self.arms[0].design if self.arms else Design("search", (), ())
 
     @property
     def remark(self) -> str:
@@ -290,26 +290,20 @@ def find(scores: pd.DataFrame, about: About, planned: pd.DataFrame | None = None
         if name != about.metric
     ]
     arms, read = metric.arms, in_split & (scores.metric == about.metric)
-    values, notes = scores.value[read].dropna(), [*about.notes]
-    direction, largest = metric.direction, values.abs().max()
-    in_points = direction == "maximize"  # A loss or a distance has a unit of its own.
-    if in_points and 0 < largest <= 1:
-        notes.append("No score is above 1. They are shown as they are, not turned into points.")
-    if in_points and not values.between(0, 100).all():
-        notes.append("Some scores are outside 0 to 100.")
-    if not about.sweep and any(arm.design == "sample" for arm in arms):
+    notes = [*about.notes]
+    if not about.sweep and any(arm.design.kind == "sample" for arm in arms):
         notes.append(
             "The table does not say whether its sweep had finished. If not, the orders that ended "
             "first are not a random draw."
         )
     if arms and (strays := sorted({*scores.task[read].unique()} - steps_of(arms))):
         notes.append(f"These tasks are in no order, and were left out: {', '.join(strays)}.")
-    if about.settings and about.split == "test" and len(arms) > len({arm.method for arm in arms}):
+    if about.settings and about.split == "test" and len(arms) > len({arm.name for arm in arms}):
         notes.append(
             "Each setting is shown on its own. Choose among settings on validation data "
             "(split=val): the best of several test scores flatters."
         )
-    if not about.sweep and arms and scores.step.max() < arms[0].steps:
+    if not about.sweep and arms and scores.step.max() < arms[0].design.steps:
         notes.append(
             "No run has reached its last step. Step 0 is the untrained model: if the table counts "
             "the first task as step 0, add 1 to every step."

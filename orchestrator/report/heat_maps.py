@@ -19,8 +19,8 @@ MAX_LABEL = 2.5
 
 
 def positions(findings: Findings) -> Chart:
-    rows = [*map(findings.names.task, findings.tasks)]
-    columns = [str(position + 1) for position in range(findings.steps)]
+    rows = [*map(findings.names.task, findings.design.tasks)]
+    columns = [str(position + 1) for position in range(findings.design.steps)]
     caption = (
         "The mean final score of the orders that have the task in that position, less the mean of "
         f"all orders. {_cautions(findings)}"
@@ -30,9 +30,9 @@ def positions(findings: Findings) -> Chart:
 
 
 def pairs(findings: Findings) -> Chart:
-    rows = columns = [*map(findings.names.task, findings.tasks)]
+    rows = columns = [*map(findings.names.task, findings.design.tasks)]
     if max(map(len, rows)) > 8:  # The rows explain the abbreviations that the columns use.
-        columns = [*map(findings.names.short, findings.tasks)]
+        columns = [*map(findings.names.short, findings.design.tasks)]
         rows = [f"{name} ({short})" for name, short in zip(rows, columns, strict=True)]
     caption = (
         "The mean final score of the orders that learn the row's task at any time before the "
@@ -45,7 +45,7 @@ def pairs(findings: Findings) -> Chart:
 def _cautions(findings: Findings) -> str:
     text = "Marked cells have a 95% interval, not corrected for their number, that excludes zero."
     has_all = findings.complete and (findings.rows("final").design == "all").all()
-    if not has_all or findings.arms[0].is_restricted:
+    if not has_all or findings.design.is_restricted:
         text += " Without all the orders, a cell also carries the other tasks' effects."
     if findings.numbers["positions"].low.isna().all():
         text += " These runs give no interval, and any cell may be noise."

@@ -30,7 +30,7 @@ class Column(NamedTuple):
 def main_tables(findings: Findings) -> Iterator[Table]:
     if len(findings.ranked):
         yield main_table(findings)
-        if findings.steps > 1 and not findings.has_groups:
+        if findings.design.steps > 1 and not findings.design.has_groups:
             yield _per_task(findings)
         if findings.other_metrics:
             yield _metrics(findings)
@@ -38,8 +38,8 @@ def main_tables(findings: Findings) -> Iterator[Table]:
 
 def main_table(findings: Findings) -> Table:
     digits, arms = findings.digits, [arm.label for arm in findings.listed]
-    scores = MAIN_SCORES if findings.steps > 1 else MAIN_SCORES[:1]
-    if findings.has_groups and findings.steps > 1:  # The three that the field reports
+    scores = MAIN_SCORES if findings.design.steps > 1 else MAIN_SCORES[:1]
+    if findings.design.has_groups and findings.design.steps > 1:  # The three that the field reports
         scores = ("final", "average_incremental", "forgetting")
     numbers = {
         score: rows.set_index("arm")[["mean", "low", "high"]]
@@ -61,11 +61,9 @@ def main_table(findings: Findings) -> Table:
     cells, bold = _by_method(findings, arms, columns)
     wide = pd.concat(numbers, axis=1).reindex(arms)
     wide.columns = [f"{score}_{part}".removesuffix("_mean") for score, part in wide.columns]
-    caption = (
-        f"Means over {coverage(findings)}"
-        f"{', with 95% intervals' if findings.ranked.low.notna().any() else ''}. Final is the "
-        f"{'score on all the classes' if findings.has_groups else 'mean over the tasks'} at the end"
-    )
+    intervals = ", with 95% intervals" if findings.ranked.low.notna().any() else ""
+    final = "score on all the classes" if findings.design.has_groups else "mean over the tasks"
+    caption = f"Means over {coverage(findings)}{intervals}. Final is the {final} at the end"
     if "average_incremental" in numbers:
         caption += ", and average incremental its mean over the steps, on the classes so far"
     if "just_learned" in numbers:
@@ -108,7 +106,7 @@ def _per_task(findings: Findings) -> Table:
     at_end = tasks.pivot(index="arm", columns="task", values="at_end")
     columns = [
         Column(heading(task), at_end[task].to_frame("mean"), sign, findings.digits)
-        for task in findings.tasks
+        for task in findings.design.tasks
     ]
     cells, bold = _by_method(findings, [arm.label for arm in findings.listed], columns)
     caption = "Each task's score at the end, as a mean over orders and seeds. The best is bold."

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from orchestrator.results.about import About
-from orchestrator.statistics import Arm, Estimate, split_into_arms
+from orchestrator.statistics import Arm, split_into_arms
 from orchestrator.statistics.scores import direction_in
-from trainables import Direction
+from trainables import Direction, Order
 
 COLUMNS = ["metric", "arm", "step", "mean", "low", "high", "complete"]
 
@@ -41,7 +41,7 @@ class Metric:
             if self.tasks:
                 arm = replace(arm, runs=arm.runs.assign(final=means[:, -1]))
             complete = arm.sample("final").complete
-            for step, estimate in enumerate(estimates(arm, means), 1):
+            for step, estimate in enumerate(map(arm.estimate, means.T), 1):
                 rows.append(
                     (self.name, arm.label, step, estimate.mean, *estimate.interval(), complete)
                 )
@@ -60,16 +60,18 @@ class Metric:
         scores = arm.matrices[:, 1:]
         counts = np.broadcast_to(np.tri(scores.shape[1], dtype=bool), scores.shape)
         if self.tasks:
-            orders = np.array([order.split(">") for order in arm.runs.order])
+            orders = np.array([Order.parse(order) for order in arm.runs.order])
             counts = counts & np.isin(orders, self.tasks)[:, None, :]
-        weights = counts if arm.weights is None else counts * arm.weights[:, None, :]
+        weights = counts * arm.weights[:, None, :]
         with np.errstate(invalid="ignore"):
             return np.where(counts, scores * weights, 0).sum(2) / weights.sum(2)
 
 
 def steps_of(arms: Sequence[Arm]) -> set[str]:
     """Every task, or group of classes, that some order has."""
-    return {step for arm in arms for order in arm.runs.order.unique() for step in order.split(">")}
+    return {
+        step for arm in arms for order in arm.runs.order.unique() for step in Order.parse(order)
+    }
 
 
 def metric_in(
@@ -79,10 +81,12 @@ def metric_in(
     # Only the main metric is ranked. Of the others, only means are shown.
     assumed = direction or (None if name == about.metric else "maximize")
     trusted = [*about.trusted_seeds, *about.baselines]
-    arms = split_into_arms(scores, name, about.split, about.settings, planned, assumed, trusted)
-    references = about.references_among({arm.method for arm in arms})
+    arms = split_into_arms(
+        scores, name, about.split, about.settings, planned, assumed, trusted, about.design
+    )
+    references = about.references_among({arm.name for arm in arms})
     arms = [
-        replace(arm, title=about.labels.get(arm.method, ""), is_reference=arm.method in references)
+        replace(arm, title=about.labels.get(arm.name, ""), is_reference=arm.name in references)
         for arm in arms
     ]
     own = scores[["task", "value"]][
@@ -95,21 +99,3 @@ def metric_in(
     # A task that lacks the main metric is a gap, and must not be passed over.
     is_partial = name != about.metric and not steps_of(arms) <= {*tasks}
     return Metric(name, arms, direction, digits, tasks if is_partial else ())
-
-
-def estimates(arm: Arm, values: np.ndarray) -> list[Estimate]:
-    """For each column of [run, column], its mean over the runs that the final score rests on."""
-    sample = arm.sample("final")
-    used = values[arm.rows_of(sample)]
-    return [
-        sample.with_values(used[..., column], arm.bounds).estimate()
-        for column in range(values.shape[1])
-    ]
-
-
-def untrained(arm: Arm) -> tuple[Estimate, Estimate]:
-    """The final score that the arm's model would have had with no training, and what it gained."""
-    start = arm.matrices[:, 0].mean(1, keepdims=True)
-    gain = arm.sign("final") * (arm.runs[["final"]].to_numpy(float) - start)
-    sample = arm.sample("final")
-    return estimates(arm, start)[0], sample.with_values(gain[arm.rows_of(sample), 0]).estimate()

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from orchestrator.wording import abbreviations
-from trainables import members_of, short_step
+from trainables import Order, members_of, short_step
 
 MAX_ORDER = 90
 """In characters. A longer order is written with its tasks abbreviated."""
@@ -29,10 +29,10 @@ class TaskNames:
         """With no spaces, as the command line and MLflow have it."""
         if self.abbreviates_orders:
             return self.brief(order)
-        return ">".join(map(self.task, order.split(">")))
+        return ">".join(map(self.task, Order.parse(order)))
 
     def brief(self, order: str) -> str:
-        return ">".join(map(self.short, order.split(">")))
+        return ">".join(map(self.short, Order.parse(order)))
 
     @property
     def key(self) -> str:

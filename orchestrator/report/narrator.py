@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from orchestrator.report.findings import UNFAIR, Findings
-from orchestrator.report.formats import Table, fixed, listing, percent, span, without_gaps
+from orchestrator.report.formats import Table, cells_of, listing, percent, without_gaps
 from orchestrator.report.verdict import verdict
 from orchestrator.statistics.comparisons import PAPER_ORDERS
 from orchestrator.wording import count
@@ -51,45 +51,42 @@ def for_terminal(findings: Findings) -> str:
 
 
 def _overview(findings: Findings) -> Table:
-    digits, lost = findings.digits, findings.rows("forgetting").set_index("arm")["mean"]
-    final = findings.summary[findings.summary.score == "final"].set_index("arm")
-    cells = pd.DataFrame(
-        {
-            "method": findings.with_role(row.Index),
-            "runs": f"{row.orders * row.seeds_per_order:,}",
-            "final": fixed(row.mean, digits),
-            "95% interval": span(row.low, row.high, digits),
-            "forgetting": fixed(lost.get(row.Index), digits),
-            "range": fixed(row.range, digits),
-            "noise": fixed(row.noise_floor, digits),
-        }
-        for row in final.loc[[arm.label for arm in findings.listed]].itertuples()
+    final = findings.as_listed(findings.summary[findings.summary.score == "final"])
+    rows = final.assign(
+        method=final.arm.map(findings.with_role),
+        runs=final.orders * final.seeds_per_order,
+        final=final["mean"],
+        forgetting=final.arm.map(findings.rows("forgetting").set_index("arm")["mean"]),
+        noise=final.noise_floor,
     )
+    shown = ["method", "runs", "final", "low", "forgetting", "range", "noise"]
     key = []
     if final["range"].notna().any():
         key.append("The range is from the worst order to the best.")
     if final.noise_floor.notna().any():
         key.append("Noise is the range that training noise alone would give.")
-    return without_gaps(Table("overview", "", " ".join(key), cells))
+    return without_gaps(
+        Table("overview", "", " ".join(key), cells_of(rows, shown, findings.digits))
+    )
 
 
 def coverage(findings: Findings) -> str:
     """The runs that the best method's mean rests on."""
-    row, arm = findings.ranked.iloc[0], findings.arms[0]
-    tasks, seeds = f"{arm.steps} tasks", count(row.seeds_per_order, "seed")
-    if arm.has_groups:
-        tasks = f"{len(arm.tasks):,} classes in {count(arm.steps, 'step')},"
-    elif arm.steps == 1:
+    row, design = findings.ranked.iloc[0], findings.design
+    tasks, seeds = f"{design.steps} tasks", count(row.seeds_per_order, "seed")
+    if design.has_groups:
+        tasks = f"{len(design.tasks):,} classes in {count(design.steps, 'step')},"
+    elif design.steps == 1:
         return f"the one task with {seeds}"
     if row.design == "balanced":
         return f"{count(row.orders, 'order')} of {tasks} with a seed each"
     if row.own_seeds:
         seeds = "a seed each" if row.seeds_per_order == 1 else f"{seeds} of their own each"
-    every = count(arm.possible, "allowed order" if arm.is_restricted else "order")
-    if arm.possible > MAX_SPELLED:
-        every = f"{Decimal(arm.possible):.0e} orders"
-    if row.orders == arm.possible:
-        orders = f"all {every}" if arm.possible > 1 else f"the {every}"
+    every = count(design.possible, "allowed order" if design.is_restricted else "order")
+    if design.possible > MAX_SPELLED:
+        every = f"{Decimal(design.possible):.0e} orders"
+    if row.orders == design.possible:
+        orders = f"all {every}" if design.possible > 1 else f"the {every}"
     elif row.design == "sample" and row.complete:
         orders = f"a random {row.orders:,} of the {every}"
     else:
@@ -103,7 +100,7 @@ def _basis(findings: Findings) -> str:
     best, text = findings.ranked.iloc[0], f"Over {coverage(findings)}."
     if variant := findings.about.variant:
         text = f"For the variant {variant}, over {coverage(findings)}."
-    if findings.arms[0].has_map:
+    if findings.design.has_shared_seed_runs:
         orders, seeds = count(best.spread_orders, "order"), count(best.spread_seeds, "seed")
         text += f" The scores of single orders are from {orders} with {seeds}."
     return text
@@ -117,7 +114,7 @@ def _warnings(findings: Findings) -> Iterator[str]:
             "the runs that exist may differ from the rest. Every number here is provisional."
         )
     # Independent runs on random orders estimate the same mean, whichever orders they met.
-    are_drawn = final.own_seeds.all() and all(arm.is_random for arm in shown)
+    are_drawn = final.own_seeds.all() and all(arm.design.is_random for arm in shown)
     run_sets = {frozenset(arm.grid("final").table.stack().index) for arm in shown}
     if len(run_sets) > 1 and not are_drawn:
         yield (
@@ -131,7 +128,7 @@ def _warnings(findings: Findings) -> Iterator[str]:
             "or are those that a running sweep finished first, they are not a fair sample."
         )
     if idle := [arm for arm in findings.arms if arm.has_idle_seeds]:
-        names = ",".join(dict.fromkeys(arm.method for arm in idle))
+        names = ",".join(dict.fromkeys(arm.name for arm in idle))
         yield (
             f"The seeds of {listing([arm.label for arm in idle])} change next to nothing, so "
             "they count as one seed, which gives no interval and no test. Make the program "
@@ -151,7 +148,7 @@ def _limits(findings: Findings) -> Iterator[str]:
         yield "One order cannot give an interval for the mean over all orders."
     elif (shared.seeds == 2).any():
         yield "With two seeds, an interval can be far too wide or too narrow; add a third."
-    if findings.steps > 1 and (picked := [*final.arm[final.design == "fixed"]]):
+    if findings.design.steps > 1 and (picked := [*final.arm[final.design == "fixed"]]):
         whose = f" of {listing(picked)}" if len(picked) < len(final) else ""
         yield (
             f"The orders{whose} are marked neither `all` nor `sample`, so the numbers speak only "
@@ -160,7 +157,7 @@ def _limits(findings: Findings) -> Iterator[str]:
     if final.low.notna().any():
         yield "A difference that is not significant may still be real."
         yield f"Intervals leave out the sampling of the {findings.about.split} set."
-        if looks := findings.arms[0].looks:
+        if looks := findings.design.looks:
             yield (
                 f"A stopping rule set the size of this sweep, at interim analysis {looks}. The "
                 "intervals of means and differences are widened to allow for that."

@@ -89,9 +89,13 @@ def _figures(findings: Findings, extras: Extras) -> Iterator[Chart]:
         yield figures.steps(findings, [findings.metric], "steps", "Score by step")
     if others := [metric for metric in findings.other_metrics if metric.has_steps]:
         yield figures.steps(findings, others, "metrics", "The other metrics by step")
-    if findings.steps > 1:
+    if findings.design.steps > 1:
         yield figures.curves(findings)
-    if findings.steps > 1 and not findings.has_groups and findings.rows("final").orders.max() > 1:
+    if (
+        findings.design.steps > 1
+        and not findings.design.has_groups
+        and findings.rows("final").orders.max() > 1
+    ):
         yield heat_maps.positions(findings)
         yield heat_maps.pairs(findings)
     if extras.drawings and extras.drawings.rows:

@@ -55,10 +55,14 @@ class Sensitivity:
     `difference` is from the centre, and `margin` is half the width of its paired 95% interval.
     """
 
-    def __init__(self, search: Search, tested: Mapping[str, ScoredGraph], store: Store) -> None:
+    def __init__(
+        self, search: Search, tested: Mapping[str, ScoredGraph], store: Store, has_idle_seeds: bool
+    ) -> None:
         assert search.chosen
         self.search, self.space, self.chosen = search, search.space, search.chosen
         self.settings, self._tested, self._store = search.space.settings, tested, store
+        self._has_idle_seeds = has_idle_seeds
+        """Seeds that change next to nothing are no samples, and give no band and no test."""
         self.complete = [trial for trial in search.trials if trial.state == "complete"]
         is_first = self.settings.mode == "one_at_a_time" and search.trials[0].state == "complete"
         self.centre = search.trials[0] if is_first else self.chosen
@@ -151,7 +155,7 @@ class Sensitivity:
         for name, own in scores.items():
             unknown = Score(math.nan, own.by_seed * math.nan)
             centre, margin = self._scores[self.centre.number].get(name, unknown), math.nan
-            if self.settings.paired_over == "seeds":
+            if self.settings.paired_over == "seeds" and not self._has_idle_seeds:
                 differences = (own.by_seed - centre.by_seed).to_numpy(float)
                 margin = np.ptp(estimate_mean(differences[None], 1).interval()) / 2
             elif own.items is not None and centre.items is not None:
@@ -175,7 +179,8 @@ class Sensitivity:
                 ).mean()
                 for trial in trials
             )
-            return np.ptp(objectives), _f_test(by_seed, by_seed.index.to_series())
+            p = math.nan if self._has_idle_seeds else _f_test(by_seed, by_seed.index.to_series())
+            return np.ptp(objectives), p
         # The other settings vary too, and count as noise. A range is cut into thirds.
         groups = pd.Series([trial.values[path] for trial in trials], dtype=object)
         if isinstance(self.space.axes[path], Range):

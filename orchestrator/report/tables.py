@@ -62,7 +62,7 @@ def _comparisons(findings: Findings, left_out: str) -> Table:
 
 def _test_set(findings: Findings, rows: pd.DataFrame) -> Table:
     """Each method's margin, and those of its difference from the control or the leader."""
-    labels = {arm.method: arm.label for arm in findings.listed}
+    labels = {arm.name: arm.label for arm in findings.listed}
     named = rows.assign(arm=rows.method.map(labels), less=rows.against.map(labels).fillna(""))
     is_shown = (named.less == "") | (named[["arm", "less"]] == findings.control).any(axis=1)
     caption = (
@@ -79,7 +79,7 @@ def _test_set(findings: Findings, rows: pd.DataFrame) -> Table:
 def _precision(findings: Findings) -> Table:
     """What narrower intervals would take, of the best method and of its lead over the next."""
     numbers = precision_table(findings.arms, HEADLINE, findings.about.compare_with)
-    seconds = {arm.label: findings.about.stage_seconds.get(arm.method, 0) for arm in findings.arms}
+    seconds = {arm.label: findings.about.stage_seconds.get(arm.name, 0) for arm in findings.arms}
     rows = []
     for row in numbers.itertuples():
         names = [name for name in (row.arm, row.against) if name]
@@ -101,14 +101,16 @@ def _precision(findings: Findings) -> Table:
 
 def of_orders(findings: Findings) -> Iterator[Table]:
     rows = _summary_of(findings, HEADLINE)
-    what = "group of classes" if findings.has_groups else "task"
+    what = "group of classes" if findings.design.has_groups else "task"
     caption = (
         f"A test of whether it matters which {what} stands in some position, corrected for the "
         "number of positions. The effect is the gap between the best and the worst in one "
         "position, less what noise adds to it. That position is named if the orders can tell."
     )
     tested = rows.dropna(subset="order_p").astype({"order_position": "Int64"})
-    if findings.has_groups:  # Groups that never repeat sort the orders alike in every position.
+    if (
+        findings.design.has_groups
+    ):  # Groups that never repeat sort the orders alike in every position.
         tested["order_position"] = None
     shown = ["order_position", "order_effect", "order_p"]
     yield _of_summary(findings, "order_effects", "Does the order matter?", caption, tested, shown)
@@ -130,7 +132,7 @@ def of_orders(findings: Findings) -> Iterator[Table]:
     yield _of_summary(findings, "variance", "Where the variance comes from", caption, seeded, shown)
     yield _extremes(findings, rows[rows["range"] > 1e-9])
     yield _found(findings)
-    yield from _of_classes(findings) if findings.has_groups else _of_tasks(findings)
+    yield from _of_classes(findings) if findings.design.has_groups else _of_tasks(findings)
 
 
 def _extremes(findings: Findings, summary: pd.DataFrame) -> Table:

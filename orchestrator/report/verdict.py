@@ -134,46 +134,33 @@ def _found_orders(findings: Findings) -> Iterator[str]:
 
 
 def _order(findings: Findings) -> str:
-    ranked, digits, tasks = findings.ranked, findings.digits, findings.steps
-    best, others = ranked.iloc[0], ranked.iloc[1:]
-    if tasks == 1:
+    best, others = findings.ranked.iloc[0], findings.ranked.iloc[1:]
+    if findings.design.steps == 1:
         return ""
     if best.orders < 2:
         return "One order cannot show whether the order matters."
-    extent = f"from {fixed(best.worst, digits)} to {fixed(best.best, digits)}"
+    extent = f"from {span(best.worst, best.best, findings.digits)}"
     if pd.isna(best.order_p) and pd.isna(best["range"]):
         return f"There are too few runs to tell whether the order matters to {best.arm}."
     if pd.isna(best.order_p) and best["range"] > 1e-9:
         return f"Orders run {extent} for {best.arm}, with too few runs to tell that from noise."
     # The other method is picked for its effect, so its test is corrected for their number.
     affected = others[others.order_p * len(others) < ALPHA].nlargest(1, "order_effect")
-
-    def place(row: pd.Series) -> str:
-        if findings.has_groups:  # Where groups do not repeat, no one position can be singled out.
-            return "class order"
-        at = int(row.order_position)
-        return "last task" if at == tasks else "first task" if at == 1 else f"task in position {at}"
-
-    def size(row: pd.Series) -> str:
-        return f"by {fixed(row.order_effect, digits)} for {row.arm}"
-
-    def effect(row: pd.Series) -> str:
-        if pd.isna(row.order_position):
-            return f"orders differ {size(row)}"
-        return f"the choice of the {place(row)} moves the score {size(row)}"
-
-    other = affected.iloc[0] if len(affected) else None
+    effects = [_effect(findings, row) for _, row in affected.iterrows()]
     if best.order_p < ALPHA:
-        text = f"Order matters: {effect(best)}"
-        if other is None:
-            return f"{text}."
-        if pd.isna(best.order_position) != pd.isna(other.order_position):
-            return f"{text}, and {effect(other)}."
-        if pd.isna(best.order_position) or place(other) == place(best):
-            return f"{text}, and {size(other)}."
-        return f"{text}, and that of the {place(other)} {size(other)}."
+        return f"Order matters: {', and '.join([_effect(findings, best), *effects])}."
     is_flat = best["range"] <= 1e-9  # A range that is missing is not zero.
     text = f"Order makes no {'' if is_flat else 'detectable '}difference to {best.arm}"
-    if other is None:
-        return f"{text}, whose orders run {extent}." if best["range"] > 1e-9 else f"{text}."
-    return f"{text}, but {effect(other)}."
+    if effects:
+        return f"{text}, but {effects[0]}."
+    return f"{text}, whose orders run {extent}." if best["range"] > 1e-9 else f"{text}."
+
+
+def _effect(findings: Findings, row: pd.Series) -> str:
+    size = f"by {fixed(row.order_effect, findings.digits)} for {row.arm}"
+    # Where groups of classes do not repeat, no one position can be singled out.
+    if pd.isna(row.order_position) or findings.design.has_groups:
+        return f"orders differ {size}"
+    ends = {1: "first task", findings.design.steps: "last task"}
+    place = ends.get(row.order_position, f"task in position {row.order_position:.0f}")
+    return f"the choice of the {place} moves the score {size}"

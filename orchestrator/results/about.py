@@ -1,10 +1,12 @@
 """about.json: what a report needs to know that the score table cannot say."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from orchestrator.planning.graph import Graph
+from orchestrator.planning.graph import ScoredGraph
 from orchestrator.results.outcomes import SweepInfo
+from orchestrator.results.tables import planned_runs
+from orchestrator.statistics import Design
 from orchestrator.study import Study
 from orchestrator.study.orders import named_orders
 from trainables import Json
@@ -41,6 +43,8 @@ class About:
     """The methods that are told which task a test item is of, although the problem does not."""
     trusted_seeds: Sequence[str] = ()
     """The methods whose seeds count as samples, even if they change next to nothing."""
+    design: Design | None = None
+    """None if it is to be inferred from the table."""
     planned_runs: int = 0
     unfinished: bool = False
     """Whether runs are known to be missing, even if it is not known which."""
@@ -71,8 +75,9 @@ def trusted_seeds(study: Study) -> list[str]:
     ]
 
 
-def about_search(sweep: SweepInfo) -> About:
-    study, methods = sweep.study, sweep.study.methods
+def about_sweep(sweep: SweepInfo, scored: ScoredGraph) -> About:
+    study, methods, costs = sweep.study, sweep.study.methods, sweep.costs
+    runs = planned_runs(scored.graph.runs)
     told = [name for name, method in methods.items() if method.needs_task]
     return About(
         title=study.name,
@@ -86,17 +91,11 @@ def about_search(sweep: SweepInfo) -> About:
         references=[name for name, method in methods.items() if method.is_reference],
         told_the_task=[] if study.problem.needs_task else told,
         trusted_seeds=trusted_seeds(study),
-    )
-
-
-def about_sweep(sweep: SweepInfo, graph: Graph) -> About:
-    study, costs = sweep.study, sweep.costs
-    return replace(
-        about_search(sweep),
         description=study.settings.description,
         compare_with=study.settings.compare_with,
         order_sets=named_orders(study.settings, study.tasks),
-        planned_runs=len(graph.runs),
+        design=Design.of(runs.drop_duplicates(["seed", "order", "order_source"]), **scored.design),
+        planned_runs=len(runs),
         compute={
             "Trainings, if every run were trained alone": f"{costs.trainings_unshared:,}",
             "Saved by sharing stages": f"{costs.trainings_unshared - costs.trainings:,}",

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING
 import yaml
 from filelock import FileLock, Timeout
 
-from orchestrator.results.about import About
 from orchestrator.results.outcomes import ExecutionSummary, SweepInfo
 from orchestrator.store.contents import LOGS
 from orchestrator.study import Study
@@ -22,6 +21,8 @@ from trainables import InputError, content_digest
 
 if TYPE_CHECKING:  # A dry run writes its plan without waiting for pandas.
     import pandas as pd
+
+    from orchestrator.results.about import About
 
 FORMAT = 1
 PLANNED = ("plan.json", "study.yaml")

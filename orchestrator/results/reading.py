@@ -17,9 +17,8 @@ from orchestrator.statistics.scores import (
     KNOWN_COLUMNS,
     REQUIRED_COLUMNS,
     RUN,
-    step_sizes,
 )
-from trainables import InputError, members_of, open_table, plain_name, spelled
+from trainables import InputError, Order, open_table, plain_name, spelled, spelled_order
 
 MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null"}
 MIN_SCALE_GAP = 10
@@ -67,9 +66,10 @@ def read_several(paths: Sequence[Path]) -> pd.DataFrame:
     if len(tables) == 1:
         return tables[0]
     for path, table in zip(paths, tables, strict=True):
-        for what, of in {"tasks": _task_set, "restrictions": _allowed_orders}.items():
-            if of(table) != of(tables[0]):
-                raise InputError(f"{paths[0]} and {path} are of sweeps with other {what}.")
+        if _members_and_sizes(table.order.iloc[0]) != _members_and_sizes(tables[0].order.iloc[0]):
+            raise InputError(f"{paths[0]} and {path} are of sweeps with other tasks.")
+        if {*table.get("allowed_orders", [""])} != {*tables[0].get("allowed_orders", [""])}:
+            raise InputError(f"{paths[0]} and {path} are of sweeps with other restrictions.")
         table.index = table.index.astype(str) + f" of {path}"
     joined = pd.concat(tables)
     text = joined.columns.drop(["step", "value"])
@@ -78,18 +78,9 @@ def read_several(paths: Sequence[Path]) -> pd.DataFrame:
     )
 
 
-def _task_set(scores: pd.DataFrame) -> tuple[list[str], list[int]]:
-    return _members_and_sizes(scores.order.iloc[0])
-
-
 def _members_and_sizes(order: str) -> tuple[list[str], list[int]]:
     """What all the orders of one sweep have in common."""
-    members = sorted(member for step in order.split(">") for member in members_of(step))
-    return members, step_sizes(order)
-
-
-def _allowed_orders(scores: pd.DataFrame) -> str:
-    return scores.allowed_orders.iloc[0] if "allowed_orders" in scores else ""
+    return Order.parse(order).members, Order.parse(order).sizes
 
 
 def read_table(path: Path) -> pd.DataFrame:
@@ -142,7 +133,7 @@ SPELLINGS: dict[str, Callable[[str], str]] = {
     **dict.fromkeys(("split", "order_source", DIRECTION_COLUMN), str.lower),
     **dict.fromkeys(("seed", "step"), lambda text: _number_or_text(re.sub(",0+$", "", text))),
     "task": lambda text: spelled(text.removeprefix("'")),
-    "order": lambda text: ">".join(map(spelled, text.removeprefix("'").split(">"))),
+    "order": lambda text: spelled_order(text.removeprefix("'")),
 }
 
 

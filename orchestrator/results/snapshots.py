@@ -52,6 +52,6 @@ class Snapshots:
             return
         scores = score_table(result.scored)
         if len(scores):
-            about = about_sweep(self._sweep, result.scored.graph)
+            about = about_sweep(self._sweep, result.scored)
             about = replace(about, unfinished=not result.scored.is_all_complete())
             write_scores(self._out, scores, about)

@@ -8,6 +8,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 
 from orchestrator.results.about import About
+from orchestrator.statistics import Design
 from orchestrator.study.yaml_files import read_yaml
 from trainables import PROBLEMS, Json, content_digest
 
@@ -24,6 +25,8 @@ def read_about(scores: Path) -> About | None:
         return None
     if "references" not in described:
         described |= _left_unsaid(described, read_study(scores))
+    if described.get("design"):
+        described["design"] = Design(**described["design"])
     names = [field.name for field in fields(About)] if is_unedited else OF_ANY_SELECTION
     known = {name: described[name] for name in names if name in described}
     return replace(About(title=scores.name), **known)

@@ -1,7 +1,6 @@
 """The tables of a sweep, read off its graph and the store."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -26,23 +25,16 @@ STAGE = ("kind", "name", "seed", "prefix", "key")
 RECORDED = ("seconds", "cpu_seconds", "machine")
 
 
-@dataclass(frozen=True)
-class Tables:
-    scores: pd.DataFrame
-    runs: pd.DataFrame
-    stages: pd.DataFrame
-    costs: pd.DataFrame
-    curves: pd.DataFrame
-
-
-def make_tables(scored: ScoredGraph, store: Store) -> Tables:
+def make_tables(scored: ScoredGraph, store: Store) -> dict[str, pd.DataFrame]:
+    """By the name of their file."""
     graph = scored.graph
     nodes = [*(prepared.node for prepared in graph.preparations.values()), *graph.nodes.values()]
     found = zip(nodes, store.files.map(store.record, [node.key for node in nodes]), strict=True)
     records = {node: record for node, record in found if record}
     scores, stages = score_table(scored), stage_table(records, store.files.entries(LOGS))
-    runs, costs = run_table(scored, scores), cost_table(graph, stages)
-    return Tables(scores, runs, stages, costs, curve_table(records))
+    tables = {"scores": scores, "runs": run_table(scored, scores), "stages": stages}
+    tables["costs"], curves = cost_table(graph, stages), curve_table(records)
+    return tables | {"curves": curves} if len(curves) else tables
 
 
 def score_table(scored: ScoredGraph, runs: Sequence[Run] | None = None) -> pd.DataFrame:
@@ -77,11 +69,14 @@ def run_table(
     metric: str | None = None,
 ) -> pd.DataFrame:
     """A row for each of these runs, or of all, in turn, even for one that has no score."""
-    runs = scored.graph.runs if runs is None else runs
-    rows = [(run.method, run.seed, ">".join(run.order), run.source, run.block) for run in runs]
-    planned = pd.DataFrame(rows, columns=[*RUN, *CHOSEN])
+    planned = planned_runs(scored.graph.runs if runs is None else runs)
     found = run_scores(scores, metric or scored.graph.study.problem.metric, split)
     return _with_design(planned.merge(found, "left", RUN)[[*found, *CHOSEN]], scored)
+
+
+def planned_runs(runs: Sequence[Run]) -> pd.DataFrame:
+    rows = [(run.method, run.seed, ">".join(run.order), run.source, run.block) for run in runs]
+    return pd.DataFrame(rows, columns=[*RUN, *CHOSEN])
 
 
 def _with_design(table: pd.DataFrame, scored: ScoredGraph) -> pd.DataFrame:

@@ -108,7 +108,7 @@ class StoppingRule(AdaptiveSampler):
         study, until = self.study, self._until
         scores = score_table(self.result().scored)
         all_arms = split_into_arms(scores, study.problem.metric, trust_seeds=trusted_seeds(study))
-        arms = {arm.method: arm for arm in all_arms}
+        arms = {arm.name: arm for arm in all_arms}
         if not until.difference:
             return [arms[name].sample(until.score) for name in until.methods or arms]
         control = find_control(all_arms, study.settings.compare_with)

@@ -5,11 +5,12 @@ summarise(arms), compare(arms)
 """
 
 from orchestrator.statistics.advice import precision_table
-from orchestrator.statistics.arms import Arm, split_into_arms
 from orchestrator.statistics.bootstrap import bootstrap_items
 from orchestrator.statistics.classes import late_effects, together_effects
 from orchestrator.statistics.comparisons import compare
+from orchestrator.statistics.design import Design
 from orchestrator.statistics.intervals import Estimate, estimate_mean
+from orchestrator.statistics.methods import Arm, split_into_arms
 from orchestrator.statistics.samples import Grid
 from orchestrator.statistics.summary import order_table, summarise
 from orchestrator.statistics.tasks import (
@@ -22,6 +23,7 @@ from orchestrator.statistics.tasks import (
 
 __all__ = [
     "Arm",
+    "Design",
     "Estimate",
     "Grid",
     "bootstrap_items",

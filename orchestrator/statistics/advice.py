@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from orchestrator.statistics.arms import Arm
 from orchestrator.statistics.comparisons import Comparison, find_control
+from orchestrator.statistics.methods import Arm
 from orchestrator.statistics.precision import (
     MAX_ORDERS,
     Question,
@@ -21,6 +21,7 @@ from orchestrator.statistics.precision import (
 )
 from orchestrator.statistics.samples import Grid, Sample
 from orchestrator.statistics.scores import HEADLINE
+from trainables import Order
 
 WIDTHS = 3
 """How many narrower intervals are offered."""
@@ -59,10 +60,10 @@ def _rows(arm: Arm, question: Question) -> Iterator[dict[str, Any]]:
 
 
 def _balanced(arm: Arm, question: Question, width: float) -> Iterator[dict[str, Any]]:
-    tasks, block = arm.steps, arm.block_size
+    tasks, block = arm.design.steps, arm.design.block_size
     sample = sample_of(question)
-    had = sample.shape[0] if arm.design == "balanced" and not isinstance(sample, Grid) else 0
-    least = max(had + 1, first_balanced_size(block, arm.has_groups))
+    had = sample.shape[0] if arm.design.kind == "balanced" and not isinstance(sample, Grid) else 0
+    least = max(had + 1, first_balanced_size(block, arm.design.has_groups))
     if size := balanced_sizes([question], tasks, block, least, MAX_ORDERS).cheapest(width):
         yield {
             "arguments": f"orders=balanced:{size.orders}",
@@ -75,13 +76,13 @@ def _balanced(arm: Arm, question: Question, width: float) -> Iterator[dict[str, 
 
 
 def _more_of_the_same(arm: Arm, question: Question, width: float) -> Iterator[dict[str, Any]]:
-    grid, tasks = sample_of(question), arm.steps
-    if not (isinstance(grid, Grid) and arm.is_random):
+    grid, tasks = sample_of(question), arm.design.steps
+    if not (isinstance(grid, Grid) and arm.design.is_random):
         return
     if size := shared_seed_sizes([question], tasks, MAX_ORDERS).cheapest(width):
-        orders = "all" if size.orders == arm.possible else f"sample:{size.orders}"
+        orders = "all" if size.orders == arm.design.possible else f"sample:{size.orders}"
         # Restricted orders share more than `expected_stages` knows, as these runs show.
-        expected = expected_stages(np.array(grid.shape[0]), tasks, arm.possible)
+        expected = expected_stages(np.array(grid.shape[0]), tasks, arm.design.possible)
         trainings = round(size.stages * _stages(grid) / float(expected))
         yield {
             "arguments": f"orders={orders} with {size.seeds} seeds",
@@ -94,8 +95,8 @@ def _more_of_the_same(arm: Arm, question: Question, width: float) -> Iterator[di
 
 
 def _stages(sample: Sample) -> int:
-    orders = [order.split(">") for order in sample.orders]
-    return len({(*order[: depth + 1],) for order in orders for depth in range(len(order))})
+    orders = map(Order.parse, sample.orders)
+    return len({order[: depth + 1] for order in orders for depth in range(len(order))})
 
 
 def _round_below(width: float) -> list[float]:

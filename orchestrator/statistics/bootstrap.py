@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from orchestrator.statistics.arms import Arm
 from orchestrator.statistics.intervals import ALPHA
+from orchestrator.statistics.methods import Arm
 from orchestrator.statistics.scores import RUN
 
 DRAWS, DRAWS_AT_ONCE = 2000, 100
@@ -60,7 +60,7 @@ def _item_means(items: pd.DataFrame, arms: Sequence[Arm] | None) -> pd.DataFrame
 
 def _is_counted(items: pd.DataFrame, arms: Sequence[Arm]) -> np.ndarray:
     counted = {
-        (arm.method, str(run.seed), run.order)
+        (arm.name, str(run.seed), run.order)
         for arm in arms
         for run in arm.runs.iloc[arm.rows_of(arm.sample("final")).ravel()].itertuples()
     }

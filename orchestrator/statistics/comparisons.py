@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from orchestrator.statistics.arms import Arm, largest_block
 from orchestrator.statistics.families import Lead, Leads
+from orchestrator.statistics.methods import Arm, largest_block
 from orchestrator.statistics.samples import OwnSeeds, Sample
 from orchestrator.statistics.scores import HEADLINE
 from orchestrator.wording import check_names
@@ -50,9 +50,7 @@ def find_control(arms: Sequence[Arm], name: str | None) -> Arm | None:
     """The arm with that label, or else the one arm of that method."""
     if not name:
         return None
-    found = [arm for arm in arms if arm.label == name] or [
-        arm for arm in arms if arm.method == name
-    ]
+    found = [arm for arm in arms if arm.label == name] or [arm for arm in arms if arm.name == name]
     if not found:
         check_names("method to compare with", [name], [arm.label for arm in arms])
     if len(found) > 1:
@@ -92,7 +90,9 @@ def _on_shared_seeds(first: Arm, second: Arm, score: str) -> Sample:
     ours, theirs = first.cells(score).align(second.cells(score), "inner")
     leads = first.sign(score) * (ours - theirs)
     table = largest_block(leads) if leads.size else leads.iloc[:0, :0]
-    population = first.possible if first.is_random and second.is_random else len(table)
+    population = (
+        first.design.possible if first.design.is_random and second.design.is_random else len(table)
+    )
     return replace(first.grid(score).minus(second.grid(score)), table=table, population=population)
 
 

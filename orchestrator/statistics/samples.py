@@ -24,7 +24,7 @@ from orchestrator.statistics.intervals import (
     shared_seed_parts,
     variance_components,
 )
-from trainables import members_of
+from trainables import Order
 
 MIN_SQUARES = 8
 """With fewer, the squares' means have too few degrees of freedom to give a useful interval."""
@@ -77,7 +77,7 @@ class Sample(ABC):
 
     @property
     def has_groups(self) -> bool:
-        return any(len(members_of(step)) > 1 for step in str(self.orders[0]).split(">"))
+        return max(Order.parse(self.orders[0]).sizes) > 1
 
     @property
     @abstractmethod
@@ -234,7 +234,7 @@ class OwnSeeds(Sample):
         if tasks < 2 or len(self._runs) != tasks * blocks:
             return 0
         # [block, row, position]. In a square, every position has the steps of its first order.
-        steps = np.array([order.split(">") for order in self.orders], object)
+        steps = np.array([*map(Order.parse, self.orders)], object)
         numbers = pd.factorize(steps.ravel())[0].reshape(steps.shape)
         if (np.bincount(self._blocks) != tasks).any():
             return 0
@@ -347,5 +347,5 @@ def _variance_within(groups: np.ndarray, values: np.ndarray) -> float:
 
 @lru_cache(maxsize=8)
 def _tasks_by_position(orders: Sequence[str]) -> np.ndarray:
-    by_position = zip(*(str(order).split(">") for order in orders), strict=False)
+    by_position = zip(*map(Order.parse, orders), strict=False)
     return np.array([np.unique(tasks, return_inverse=True)[1] for tasks in by_position])

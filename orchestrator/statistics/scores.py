@@ -1,14 +1,13 @@
 """The score table's columns, and the scores of a run. docs/results.md defines them."""
 
 import math
-from collections.abc import Iterable
 from typing import get_args
 
 import numpy as np
 import pandas as pd
 
 from orchestrator.statistics.intervals import UNBOUNDED, Bounds
-from trainables import Direction, InputError, direction_of, members_of, sign_of
+from trainables import Direction, InputError, Order, direction_of, sign_of
 
 RUN = ["method", "seed", "order"]
 SCORES = [
@@ -66,26 +65,36 @@ def score_bounds(score: str, of_metric: Bounds, tasks: int) -> Bounds:
     return of_metric if score in LEVELS else (-span, span)
 
 
-def step_sizes(order: str) -> list[int]:
-    """How many classes each step has. A task counts as one."""
-    return [len(members_of(step)) for step in order.split(">")]
-
-
 def step_weights(sizes: np.ndarray, items: np.ndarray) -> np.ndarray:
     """By [run, position]: each step's items, or its classes in a run that has not counted all."""
     return np.where((items > 0).all(-1, keepdims=True), items, sizes)
 
 
-def weights_in(
-    cells: pd.DataFrame, orders: Iterable[str], run: np.ndarray, position: np.ndarray
-) -> np.ndarray:
-    """`step_weights` of the runs with these orders, from rows of a score table and their places."""
-    sizes = np.array([step_sizes(order) for order in orders])
+def matrices_of(scores: pd.DataFrame, runs: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """R[run, step, position] and its `step_weights`, from the scores of one metric and split.
+
+    `runs` has the columns that tell runs apart.
+    """
+    # Only one row of each run is matched by its text, since there may be millions of rows.
+    keys, numbered_runs = [*runs], runs.astype(object).reset_index(names="_run")
+    group = scores.groupby(keys, sort=False, dropna=False, observed=True).ngroup().to_numpy(int)
+    firsts = scores[keys].iloc[np.unique(group, return_index=True)[1]].astype(object)
+    run = firsts.merge(numbered_runs, "left", keys)["_run"].to_numpy(int)[group]
+    order, written = pd.factorize(runs.order)
+    orders, (task, names) = [*map(Order.parse, written)], pd.factorize(scores.task)
+    # [order, position]: the number of each step among the names. A row has one match at most.
+    numbered = pd.Index([*names]).get_indexer([step for steps in orders for step in steps])
+    matches = numbered.astype(np.int32).reshape(len(orders), -1)[order[run]] == task[:, None]
+    is_own = matches.any(1)  # A run may have been scored on another order's groups too.
+    scores, run, position = scores[is_own], run[is_own], matches.argmax(1)[is_own]
+    sizes = np.array([steps.sizes for steps in orders])[order]
+    matrices = np.full((len(runs), len(orders[0]) + 1, len(orders[0])), np.nan)
+    matrices[run, scores.step.to_numpy(int), position] = scores.value
     items = np.zeros(sizes.shape)
-    if ITEMS_COLUMN in cells:
-        counts = pd.to_numeric(cells[ITEMS_COLUMN].astype(object), errors="coerce")
+    if ITEMS_COLUMN in scores:
+        counts = pd.to_numeric(scores[ITEMS_COLUMN].astype(object), errors="coerce")
         items[run, position] = counts.to_numpy(float, na_value=0)
-    return step_weights(sizes, items)
+    return matrices, step_weights(sizes, items)
 
 
 def matrix_scores(
@@ -128,16 +137,9 @@ def matrix_scores(
 def run_scores(scores: pd.DataFrame, metric: str, split: str = "test") -> pd.DataFrame:
     """A row for each run in a score table."""
     runs = scores[RUN].drop_duplicates(ignore_index=True)
-    chosen = scores[(scores.metric == metric) & (scores.split == split)]
-    orders = {order: order.split(">") for order in runs.order.unique()}
-    tasks = max(map(len, orders.values()), default=1)
-    places = pd.DataFrame(
-        [(order, task, at) for order, names in orders.items() for at, task in enumerate(names)],
-        columns=["order", "task", "position"],
+    if runs.empty:
+        return runs.assign(**dict.fromkeys(SCORES, np.nan))
+    matrices, weights = matrices_of(
+        scores[(scores.metric == metric) & (scores.split == split)], runs
     )
-    cells = chosen.merge(runs.reset_index(names="run"), on=RUN).merge(places, on=["order", "task"])
-    matrices = np.full((len(runs), tasks + 1, tasks), np.nan)
-    matrices[tuple(cells[["run", "step", "position"]].to_numpy(int).T)] = cells.value
-    run, position = cells[["run", "position"]].to_numpy(int).T
-    weights = weights_in(cells, runs.order, run, position) if len(runs) else None
     return runs.assign(**matrix_scores(matrices, direction_in(scores, metric), weights))

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from orchestrator.statistics.intervals import Bounds
+from trainables import Order
 
 NEXT_TO_NOTHING = 1e-3
 """As a share of a score. For an accuracy, that is the sampling error of a million test items."""
@@ -22,9 +23,9 @@ def seeds_are_idle(runs: pd.DataFrame, matrices: np.ndarray, bounds: Bounds) -> 
     """
     if runs.seed.nunique() < 2:
         return False
-    orders, is_idle = runs.order.str.split(">"), False
+    orders, is_idle = runs.order.map(Order.parse), False
     for step in range(matrices.shape[2], 0, -1):
-        prefixes = orders.str[:step].str.join(">")
+        prefixes = pd.factorize(orders.str[:step])[0]
         learned = pd.DataFrame(matrices[:, step, :step], runs.index)
         by_prefix = learned.groupby([prefixes, runs.seed.astype(str)]).first().groupby(level=0)
         variances = by_prefix.var().to_numpy()

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from orchestrator.statistics.arms import Arm
 from orchestrator.statistics.intervals import residuals, variance_components
+from orchestrator.statistics.methods import Arm
 from orchestrator.statistics.order_effect import order_effect
 from orchestrator.statistics.samples import OwnSeeds
 from orchestrator.statistics.scores import SCORES
@@ -29,7 +29,7 @@ COLUMNS = [
 def summarise(arms: Sequence[Arm]) -> pd.DataFrame:
     """summary.csv: a row for each arm and score."""
     rows = [
-        {**arm.settings, "method": arm.method, "arm": arm.label, "design": arm.design}
+        {**arm.settings, "method": arm.name, "arm": arm.label, "design": arm.design.kind}
         | {"score": score, **_mean(arm, score), **_spread(arm, score)}
         for arm in arms
         for score in SCORES
@@ -41,7 +41,9 @@ def _mean(arm: Arm, score: str) -> dict[str, Any]:
     sample = arm.sample(score)
     (low, high), (orders, seeds) = sample.estimate().interval(), sample.shape
     # Large groups do not come again from square to square, so only shared seeds can test them.
-    effect = order_effect(arm.grid(score) if arm.has_groups and arm.has_map else sample)
+    effect = order_effect(
+        arm.grid(score) if arm.design.has_groups and arm.design.has_shared_seed_runs else sample
+    )
     return {
         "mean": sample.mean,
         "low": low,
@@ -108,7 +110,7 @@ def order_table(arm: Arm) -> pd.DataFrame:
 def runs_by_order(arm: Arm) -> pd.DataFrame:
     """The runs that `order_table` averages, and whether the statistics `used` each."""
     runs = arm.runs
-    sample = arm.grid("final") if arm.has_map else arm.sample("final")
+    sample = arm.grid("final") if arm.design.has_shared_seed_runs else arm.sample("final")
     used = runs.index.isin(arm.rows_of(sample).ravel())
     return runs.assign(used=used)[used | ~runs.order.isin(runs.order[used])]
 

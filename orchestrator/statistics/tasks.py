@@ -9,8 +9,8 @@ from itertools import permutations, product
 import numpy as np
 import pandas as pd
 
-from orchestrator.statistics.arms import Arm
 from orchestrator.statistics.intervals import ALPHA
+from orchestrator.statistics.methods import Arm
 from orchestrator.statistics.samples import Sample
 from orchestrator.statistics.summary import noise_ranges, order_range
 
@@ -26,7 +26,7 @@ def task_scores(arm: Arm) -> pd.DataFrame:
     }
     at_end = _at_end(arm)
     spread = {"range": order_range(at_end), "noise_floor": noise_ranges(at_end).mean(0)}
-    return pd.DataFrame({"task": arm.tasks, **means, **spread})
+    return pd.DataFrame({"task": arm.design.tasks, **means, **spread})
 
 
 def disparity(arm: Arm) -> dict[str, float]:
@@ -47,11 +47,9 @@ def forgetting_curves(arm: Arm) -> pd.DataFrame:
     Every point is a mean over the same orders. A curve by time since learning would lose the late
     positions as it went, and show that change of orders as forgetting.
     """
-    sample, count = replace(arm.sample("final"), looks=0), arm.steps
-    matrices = arm.matrices[arm.rows_of(sample)]
-    rows = []
+    rows, count = [], arm.design.steps
     for position, step in product(range(count), range(count + 1)):
-        estimate = sample.with_values(matrices[..., step, position], arm.bounds).estimate()
+        estimate = replace(arm.estimate(arm.matrices[:, step, position]), looks=0)
         rows.append((position + 1, step, estimate.mean, *estimate.interval()))
     return pd.DataFrame(rows, columns=["position", "step", "mean", "low", "high"])
 
@@ -76,7 +74,7 @@ def position_effects(arm: Arm, score: str = "final") -> pd.DataFrame:
     """The mean of the orders that have a task in a position (from 1), less the mean of all."""
     sample = arm.sample(score)
     places, rows = arm.positions(sample), []
-    for (column, task), position in product(enumerate(arm.tasks), range(arm.steps)):
+    for (column, task), position in product(enumerate(arm.design.tasks), range(arm.design.steps)):
         there = places[:, column] == position
         # The mean of all orders holds those with the task there, so the gap to it is smaller.
         weight = (~there).sum() / max(len(there), 1)
@@ -90,7 +88,7 @@ def pair_effects(arm: Arm, score: str = "final") -> pd.DataFrame:
     places = arm.positions(sample)
     rows = [
         (earlier, later, *effect_of(sample, places[:, first] < places[:, second]))
-        for (first, earlier), (second, later) in permutations(enumerate(arm.tasks), 2)
+        for (first, earlier), (second, later) in permutations(enumerate(arm.design.tasks), 2)
     ]
     return pd.DataFrame(rows, columns=["earlier", "later", *EFFECT])
 

@@ -43,21 +43,21 @@ def help_text(arguments: Sequence[str]) -> str:
     lines += ["", f"What follows is for study={study}. Name another with --help to see its own."]
     lines += ["", "Methods"]
     lines += [_row(name, (getdoc(cls) or "").partition("\n")[0]) for name, cls in methods.items()]
-    lines += ["", "Settings of the sweep", *_rows(SweepSettings, merged[QUALIFIER])]
-    lines += ["", "Settings of the problem", *_rows(problem, merged)]
+    lines += ["", "Settings of the sweep", *setting_rows(SweepSettings, merged[QUALIFIER])]
+    lines += ["", "Settings of the problem", *setting_rows(problem, merged)]
     lines += [
         "",
         "Settings of the methods: KEY=VALUE for all that have it, METHOD.KEY=VALUE for one",
     ]
     owners: dict[str, list[str]] = {}
     for name, cls in methods.items():
-        for row in _rows(cls, merged.get(name, {})):
+        for row in setting_rows(cls, merged.get(name, {})):
             owners.setdefault(row, []).append(name)
     lines += [f"{row} ({', '.join(names)})" for row, names in owners.items()]
     return "\n".join(lines)
 
 
-def _rows(cls: type[Settings], given: Layer) -> Iterator[str]:
+def setting_rows(cls: type[Settings], given: Layer) -> Iterator[str]:
     values = dotted(given)
     for path, field in leaves(cls):
         default = default_of(field)

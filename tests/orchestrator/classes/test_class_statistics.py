@@ -38,7 +38,7 @@ def test_the_interval_is_of_the_squares_means_since_a_squares_runs_share_a_group
     arm = balanced(20, lambda order: 50 + 10 * ("a&b" in order) + 5 * ("c" in order[0]))
     means = arm.runs.groupby("order_block").final.mean()
     expected = stats.t.interval(0.95, 4, means.mean(), stats.sem(means))
-    assert (arm.sample("final").squares, arm.possible) == (5, 2520)
+    assert (arm.sample("final").squares, arm.design.possible) == (5, 2520)
     assert arm.sample("final").estimate().interval() == pytest.approx(expected)
     assert (precision_table([arm]).orders % 4 == 0).all()
 

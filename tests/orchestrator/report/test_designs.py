@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from orchestrator.report import find
+from orchestrator.report import Extras, find, make_report
 from orchestrator.report.main_tables import main_table
 from orchestrator.report.narrator import for_terminal, narrate
 from orchestrator.report.verdict import verdict
 from orchestrator.results.about import About
-from orchestrator.statistics import order_table
+from orchestrator.statistics import Design, order_table
 from orchestrator.study.allowed import AllowedOrders
 from orchestrator.study.designs import BalancedDesign
 from tests.scores import flat
@@ -121,3 +121,15 @@ def test_a_square_in_two_files_counts_once(report, without_figures):
     balanced(8).to_csv("b.csv", index=False)
     balanced(4, first_seed=200).to_csv("c.csv", index=False)
     assert report("scores=a.csv,b.csv,c.csv").table("summary").orders[0] == 12
+
+
+@pytest.mark.parametrize("first", ["shared", "balanced"])
+def test_a_running_sweep_is_read_by_its_stored_design(first):
+    runs = {"shared": shared(seeds=2), "balanced": balanced(8)}
+    design = Design.of(pd.concat(runs.values()).drop_duplicates(["seed", "order"]))
+    about = About(title="t", metric="dice", design=design, unfinished=True)
+    findings = find(runs[first], about)
+    assert {*findings.summary.design} == {"balanced"}
+    assert len(findings.ranked) == (first == "balanced")
+    assert "Incomplete" in for_terminal(findings)
+    assert "tables/orders.csv" in make_report(findings, Extras()).exhibits.files

@@ -7,21 +7,24 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import yaml
+from matplotlib.figure import Figure
 
+from orchestrator.report import page
 from orchestrator.results.about import About
 from tests.release.projects import RECORDED
 from tests.scores import flat, noisy
 from tests.sweeps import TOY
 
 pytestmark = pytest.mark.usefixtures("without_figures")
+ALL_FIGURES = page._figures
 LOW = {"a>b": [10, 14, 12], "b>a": [30, 30, 36]}
 MIDDLE = {"a>b": [40, 45, 41], "b>a": [41, 43, 43]}
 HIGH = {"a>b": [60, 65, 61], "b>a": [61, 63, 63]}
 IGNORES_ITS_SEED = """
 import os, random
-def train(state, task):
-    return {"luck": random.Random(repr(state) + task).gauss(70, 2)}
-def score(state, task):
+def train(state, task, w=0):
+    return {"luck": random.Random(repr([state, task, w])).gauss(70, 2)}
+def score(state, task, split):
     return state["luck"] + random.Random(os.urandom(8)).gauss(0, 0.01)
 """
 SCRIPT = ["problem=s.py", "tasks=a,b,c", "executor=inline", "mlflow.enabled=false"]
@@ -35,6 +38,30 @@ def test_a_script_that_ignores_its_seed_gets_no_interval_and_its_baselines_no_ra
     assert "individual (reference)" in swept.said
     trusted = sweep(*SCRIPT, "seeds=1,2,3", "trust_seeds=s")
     assert trusted.table("summary").low.notna()[0]
+
+
+def test_a_search_of_a_script_that_ignores_its_seed_has_no_band_and_no_test(sweep):
+    Path("s.py").write_text(IGNORES_ITS_SEED)
+    for trusted, is_tested in {"[]": False, "s": True}.items():
+        swept = sweep(*SCRIPT, "seeds=1,2,3", "space.settings.w=1,2", f"trust_seeds={trusted}")
+        assert swept.table("tables/settings").p.notna().any() == is_tested
+        assert swept.table("sensitivity").margin.notna().any() == is_tested
+
+
+def test_a_disclaimer_reaches_every_table_and_figure(sweep, monkeypatch):
+    Path("leaky.py").write_text(
+        "from tests.toys import Toy\nclass Leaky(Toy): disclaimer = 'Scored with a leak.'"
+    )
+    monkeypatch.setattr(page, "_figures", ALL_FIGURES)
+    stamps = []
+    monkeypatch.setattr(Figure, "suptitle", lambda figure, text, **style: stamps.append(text))
+    leaky = [TOY, "problem=leaky.py:Leaky", "count=2"]
+    for swept in (sweep(*leaky), sweep(*leaky, "space.settings.ideal=1,2")):
+        names = ("tables/*", "summary.csv", "sensitivity.csv", "references.csv", "verdict.md")
+        files = [file for name in (*names, "report.html") for file in swept.out.rglob(name)]
+        assert [file for file in files if "with a leak" not in file.read_text("utf-8")] == []
+        assert "with a leak" in swept.said
+    assert stamps == ["Scored with a leak."] * (5 + 5 + 1)
 
 
 def test_a_deterministic_baseline_can_be_beaten(report):

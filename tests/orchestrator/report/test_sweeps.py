@@ -49,6 +49,7 @@ def test_what_a_sweep_says_of_its_table_is_not_applied_to_another(reference, tmp
     for name in ("scores.csv", "about.json"):
         shutil.copy(reference.out / name, tmp_path)
     assert read_about(tmp_path / "scores.csv").planned_runs == 24
+    assert read_about(tmp_path / "scores.csv").design.kind == "all"
     reference.table("scores").head(9).to_csv(tmp_path / "scores.csv")
     assert read_about(tmp_path / "scores.csv").planned_runs == 0
 
