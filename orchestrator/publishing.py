@@ -117,7 +117,9 @@ def _publish_search(
     tested = {variant: report.findings for variant, report in reports.items()}
     first = next(iter(reports.values()))
     is_idle = any(
-        arm.has_idle_seeds for arm in first.findings.arms if arm.name == search.space.method
+        method.has_idle_seeds
+        for method in first.findings.methods
+        if method.name == search.space.method
     )
     found = Sensitivity(search, result.tested, store, is_idle)
     told, exhibits = narrate_search(found, tested), search_exhibits(found, tested)
@@ -125,7 +127,8 @@ def _publish_search(
     exhibits.add_numbers("summary", tables["summary"])
     notes = note_replaced_scores(out, tables["scores"])
     # Its table also holds trials that were pruned, so it has no one design.
-    about = replace(first.findings.about, sweep=sweep.id, variant="", design=None, planned_runs=0)
+    about = replace(first.findings.about, sweep=sweep.id, variant="", compare_with=None)
+    about = replace(about, design=None, planned_runs=0)
     write_scores(out, tables["scores"], _with_warnings(about, notes))
     write_table(out / "runs.csv", tables["runs"])
     # The search's page is that of its first variant, with the trials.

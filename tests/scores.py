@@ -26,7 +26,7 @@ def flat(finals, method="m", source="all"):
     return pd.DataFrame(rows, columns=[*columns, "order_source"]).astype({"value": float})
 
 
-def arms_of(*tables, **options):
+def methods_of(*tables, **options):
     return split_into_arms(pd.concat(tables, ignore_index=True), "dice", **options)
 
 

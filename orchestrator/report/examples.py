@@ -57,18 +57,18 @@ def draw_extremes(graph: Graph, store: Store, findings: Findings) -> Drawings | 
     runs = {(run.method, str(run.seed), ">".join(run.order)): run for run in graph.runs}
     leading = {*findings.ranked.head(MAX_METHODS).arm}
     rows, lost = {}, []
-    for arm in (arm for arm in findings.arms if arm.label in leading):
-        grid = arm.grid("final")
+    for method in (method for method in findings.methods if method.label in leading):
+        grid = method.grid("final")
         if not grid.values.size:  # Only the balanced runs beside it have ended.
             continue
-        own = arm.runs.iloc[arm.rows_of(grid)[:, 0]]
-        means = arm.sign("final") * arm.order_means("final")[grid.table.index].to_numpy()
+        own = method.runs.iloc[method.rows_of(grid)[:, 0]]
+        means = method.sign("final") * method.order_means("final")[grid.table.index].to_numpy()
         picks = {means.argmin(): "worst order", means.argmax(): "best order"}
         for row, which in picks.items():
             seed, order = own.seed.iloc[row], own.order.iloc[row]
-            name = f"{arm.label}, {which}" if len(picks) > 1 else arm.label
+            name = f"{method.label}, {which}" if len(picks) > 1 else method.label
             try:
-                pictures = _draw(graph, store, runs[arm.name, str(seed), order])
+                pictures = _draw(graph, store, runs[method.name, str(seed), order])
             except Exception as error:  # No picture is worth the report of a whole sweep.
                 lost.append(f"Not drawn: {name} ({error}).")
             else:

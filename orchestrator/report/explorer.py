@@ -50,7 +50,7 @@ def explorer_data(findings: Findings, room: int) -> dict[str, Any]:
             {"name": task, "label": names.task(task), "short": names.short(task)} for task in tasks
         ],
         "abbreviate": names.abbreviates_orders,
-        "methods": [[arm.label, arm.name] for arm in findings.arms],
+        "methods": [[method.label, method.name] for method in findings.methods],
         "stamp": f"{findings.about.disclaimer} {findings.remark}".strip(),
         "scores": SCORES,
         "digits": findings.digits,
@@ -64,7 +64,7 @@ def _curves(findings: Findings, orders: pd.DataFrame, room: int) -> dict[str, An
     """Every score of every run, or else the main metric's for the worst and the best orders."""
     runs = findings.runs[["arm", "seed", "order"]].astype(str)
     is_averaged = np.concatenate(
-        [arm.runs.index.isin(runs_by_order(arm).index) for arm in findings.arms]
+        [method.runs.index.isin(runs_by_order(method).index) for method in findings.methods]
     )
     ranks = pd.concat(
         [orders.groupby("arm").final.rank(method="first", ascending=up) for up in (True, False)],
@@ -94,7 +94,7 @@ def _curves(findings: Findings, orders: pd.DataFrame, room: int) -> dict[str, An
 
 def _scores(metric: Metric, runs: pd.DataFrame) -> dict[str, Any]:
     """By run, step and task, with a run's tasks in the order of their names."""
-    matrices = np.concatenate([arm.matrices for arm in metric.arms])[runs.index]
+    matrices = np.concatenate([method.matrices for method in metric.methods])[runs.index]
     row, orders = pd.factorize(runs.order)
     by_name = np.array([np.argsort(Order.parse(order)) for order in orders])[row]
     values = np.take_along_axis(matrices, by_name[:, None, :], axis=2).ravel()

@@ -24,24 +24,24 @@ MAX_PANELS = 9
 
 
 def distribution(findings: Findings) -> Chart:
-    arms, about = findings.shown, findings.about
+    methods, about = findings.shown, findings.about
     scores = [score for score in HEADLINE if len(findings.rows(score))]
-    rows, columns = (len(scores), 1) if len(arms) <= MAX_STACKED else (1, len(scores))
-    names = [wrapped(findings.with_role(arm.label), 1.2) for arm in arms]
-    figure = Figure(figsize=(COLUMN, rows * (max(0.27 * len(arms), 0.6) + 0.45)))
+    rows, columns = (len(scores), 1) if len(methods) <= MAX_STACKED else (1, len(scores))
+    names = [wrapped(findings.with_role(method.label), 1.2) for method in methods]
+    figure = Figure(figsize=(COLUMN, rows * (max(0.27 * len(methods), 0.6) + 0.45)))
     grid, legend = figure.subplots(rows, columns, sharey=True, squeeze=False), dict[str, Any]()
     for axes, score in zip(grid.flat, scores, strict=True):
         summary = findings.summary[findings.summary.score == score].set_index("arm")
-        for place, (arm, colour) in enumerate(zip(arms, cycle(COLOURS))):
+        for place, (method, colour) in enumerate(zip(methods, cycle(COLOURS))):
             axes.axhline(place - 0.5, color="#dddddd", linewidth=0.5)
-            if len(means := arm.order_means(score)):
+            if len(means := method.order_means(score)):
                 legend |= _dots(axes, place, means, colour, findings.order_sets)
-                legend |= _mean(axes, place + 0.28, means, summary.loc[arm.label])
+                legend |= _mean(axes, place + 0.28, means, summary.loc[method.label])
         name = f"final {about.split} {about.metric}" if score == "final" else score
         better = "higher" if better_sign(score, findings.direction) > 0 else "lower"
         axes.set_xlabel(wrapped(f"{name} ({better} is better)", 2.2 / columns))
-        axes.set_yticks(range(len(arms)), names, size=6.5)
-        axes.set_ylim(len(arms) - 0.5, -0.52)
+        axes.set_yticks(range(len(methods)), names, size=6.5)
+        axes.set_ylim(len(methods) - 0.5, -0.52)
         axes.tick_params(left=False)
         axes.spines.left.set_visible(False)
     add_legend(figure, legend)
@@ -90,9 +90,9 @@ def steps(findings: Findings, metrics: Sequence[Metric], name: str, title: str) 
     figure, grid = panels(titles, columns, 2 if len(titles) <= 3 else 1.5)
     lines = {}
     for axes, metric in zip(grid, metrics, strict=False):
-        for arm, colour, marker in zip(findings.shown, cycle(COLOURS), cycle(MARKERS)):
-            own = metric.by_step[metric.by_step.arm == arm.label]
-            (lines[arm.label],) = axes.plot(own.step, own["mean"], color=colour, marker=marker)
+        for method, colour, marker in zip(findings.shown, cycle(COLOURS), cycle(MARKERS)):
+            own = metric.by_step[metric.by_step.arm == method.label]
+            (lines[method.label],) = axes.plot(own.step, own["mean"], color=colour, marker=marker)
             axes.fill_between(own.step, own.low, own.high, color=colour, alpha=0.15, linewidth=0)
     _label(grid, columns, f"mean {findings.about.split} score\nof the tasks so far")
     add_legend(figure, lines)
@@ -100,12 +100,12 @@ def steps(findings: Findings, metrics: Sequence[Metric], name: str, title: str) 
 
 
 def curves(findings: Findings) -> Chart:
-    arms, points = findings.shown, findings.numbers["curves"]
-    columns = 1 if len(arms) <= 2 else math.ceil(math.sqrt(len(arms)))
-    figure, grid = panels([arm.label for arm in arms], columns, 1.45)
+    methods, points = findings.shown, findings.numbers["curves"]
+    columns = 1 if len(methods) <= 2 else math.ceil(math.sqrt(len(methods)))
+    figure, grid = panels([method.label for method in methods], columns, 1.45)
     colours, lines = colormaps["viridis"](np.linspace(0, 0.85, findings.design.steps)), {}
-    for arm, axes in zip(arms, grid, strict=True):
-        by_position = points[points.arm == arm.label].groupby("position")
+    for method, axes in zip(methods, grid, strict=True):
+        by_position = points[points.arm == method.label].groupby("position")
         for (position, own), colour, marker in zip(by_position, colours, cycle(MARKERS)):
             curve = own[["step", "mean", "low", "high"]].to_numpy().T
             axes.plot(*curve[:2, : position + 1], ":", color=colour, linewidth=0.8)

@@ -11,7 +11,7 @@ from orchestrator import statistics
 from orchestrator.report.metrics import Metric, metric_in, steps_of
 from orchestrator.report.names import TaskNames
 from orchestrator.results.about import About
-from orchestrator.statistics import Arm, Design, Estimate, Grid
+from orchestrator.statistics import Design, Estimate, Grid, MethodRuns
 from orchestrator.statistics.comparisons import find_control
 from orchestrator.statistics.intervals import UNBOUNDED
 from orchestrator.statistics.scores import HEADLINE, better_sign
@@ -23,7 +23,7 @@ MAX_SHOWN = 15
 OF_ANY_ORDER = {"orders": statistics.order_table, "curves": statistics.forgetting_curves}
 OF_TASKS = {
     "tasks": statistics.task_scores,
-    "disparity": lambda arm: pd.DataFrame([statistics.disparity(arm)]),
+    "disparity": lambda method: pd.DataFrame([statistics.disparity(method)]),
     "positions": statistics.position_effects,
     "pairs": statistics.pair_effects,
 }
@@ -72,12 +72,12 @@ class Findings:
     """The final models' score on each test item."""
 
     @property
-    def arms(self) -> Sequence[Arm]:
-        return self.metric.arms
+    def methods(self) -> Sequence[MethodRuns]:
+        return self.metric.methods
 
     @cached_property
-    def labelled(self) -> dict[str, Arm]:
-        return {arm.label: arm for arm in self.arms}
+    def labelled(self) -> dict[str, MethodRuns]:
+        return {method.label: method for method in self.methods}
 
     @property
     def digits(self) -> int:
@@ -93,7 +93,7 @@ class Findings:
 
     @cached_property
     def ranked(self) -> pd.DataFrame:
-        """The summary of the final score, with the best arm first. It leaves out the references."""
+        """The summary of the final score, from the best down, without the references."""
         return self.by_final[~self.by_final.arm.isin(self.references)]
 
     @cached_property
@@ -103,15 +103,15 @@ class Findings:
 
     @cached_property
     def references(self) -> set[str]:
-        return {arm.label for arm in self.arms if arm.is_reference}
+        return {method.label for method in self.methods if method.is_reference}
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        return self._marked(statistics.summarise(self.arms))
+        return self._marked(statistics.summarise(self.methods))
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
-        return self._marked(statistics.compare(self.arms, HEADLINE, self.about.compare_with))
+        return self._marked(statistics.compare(self.methods, HEADLINE, self.about.compare_with))
 
     @cached_property
     def numbers(self) -> dict[str, pd.DataFrame]:
@@ -120,7 +120,9 @@ class Findings:
         for name, table_of in (
             OF_ANY_ORDER | (OF_CLASSES if self.design.has_groups else OF_TASKS)
         ).items():
-            joined = pd.concat({arm.label: table_of(arm) for arm in self.arms}, names=["arm"])
+            joined = pd.concat(
+                {method.label: table_of(method) for method in self.methods}, names=["arm"]
+            )
             tables[name] = (
                 joined.reset_index("arm").reset_index(drop=True).assign(complete=self.complete)
             )
@@ -133,54 +135,57 @@ class Findings:
         """How far other test items could move the final scores."""
         if self.items is None or self.ranked.empty:
             return None
-        return statistics.bootstrap_items(self.items, self.arms, self.about.split)
+        return statistics.bootstrap_items(self.items, self.methods, self.about.split)
 
     @cached_property
     def runs(self) -> pd.DataFrame:
         columns = ["arm", "seed", "order", "order_source", "counted", *HEADLINE]
-        tables = [arm.runs.assign(arm=arm.label)[columns] for arm in self.arms]
+        tables = [method.runs.assign(arm=method.label)[columns] for method in self.methods]
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=columns)
 
     @property
     def runs_used(self) -> pd.DataFrame:
         return pd.DataFrame(
-            {"method": arm.label, "runs listed": len(arm.runs)}
-            | {"with a final score": arm.runs.final.count(), "in the statistics": used.table.size}
+            {"method": method.label, "runs listed": len(method.runs)}
+            | {
+                "with a final score": method.runs.final.count(),
+                "in the statistics": used.table.size,
+            }
             | {"their orders": used.shape[0], "their seeds": ", ".join(seeds)}
-            for arm in self.arms
-            for used in [arm.sample("final")]
+            for method in self.methods
+            for used in [method.sample("final")]
             for seeds in [used.table.columns if isinstance(used, Grid) else ["one for each run"]]
         )
 
     @cached_property
     def leads(self) -> pd.DataFrame:
-        """How far the best arm is ahead of each that it is compared with, from the second down."""
+        """How far the best is ahead of each that it is compared with, from the second down."""
         leads = self.differences_from(self.ranked.arm.iloc[0])
         return leads[~leads.index.isin(self.references - {self.control})]
 
     @cached_property
     def unbeaten_baselines(self) -> list[str]:
-        """The trivial baselines that the best arm does not lead significantly."""
-        arms, leader = self.labelled, self.ranked.arm.iloc[0]
+        """The trivial baselines that the best method does not lead significantly."""
+        methods, leader = self.labelled, self.ranked.arm.iloc[0]
 
         def is_beaten(baseline: str) -> bool:
             if baseline in self.leads.index:
                 return bool(self.leads.is_beaten[baseline])
             # `compare_with` leaves this pair out of the comparisons.
-            pair = statistics.compare([arms[leader], arms[baseline]], ["final"]).iloc[0]
+            pair = statistics.compare([methods[leader], methods[baseline]], ["final"]).iloc[0]
             return bool(pair.told_apart and pair.better == leader)
 
         others = self.ranked.arm.iloc[1:]
-        return [arm for arm in others if arm in self.baselines and not is_beaten(arm)]
+        return [method for method in others if method in self.baselines and not is_beaten(method)]
 
     @property
     def has_unsearched_scores(self) -> bool:
         return bool(self.runs.final[self.runs.order_source != "search"].notna().any())
 
-    def differences_from(self, arm: str) -> pd.DataFrame:
-        """In final score, by the other arm. A positive difference is in favour of `arm`."""
+    def differences_from(self, method: str) -> pd.DataFrame:
+        """In final score, by the other method. A positive difference is in favour of `method`."""
         pairs = self.comparisons[self.comparisons.score == "final"]
-        ahead, behind = pairs[pairs.better == arm], pairs[pairs.worse == arm]
+        ahead, behind = pairs[pairs.better == method], pairs[pairs.worse == method]
         turned = behind.assign(difference=-behind.difference, low=-behind.high, high=-behind.low)
         both = pd.concat([ahead.set_index("worse"), turned.set_index("better")])
         both = both.loc[[other for other in self.by_final.arm if other in both.index]]
@@ -190,36 +195,36 @@ class Findings:
     def untrained(self) -> tuple[Estimate, Estimate]:
         """The best method's score with no training, and what it gained from there."""
         # Another trivial baseline has no model, so its start says nothing about the methods'.
-        best = min(self.ranked.arm, key=lambda arm: arm in self.baselines)
-        arm = self.labelled[best]
-        start = arm.matrices[:, 0].mean(1)
-        gain = arm.sign("final") * (arm.runs.final.to_numpy(float) - start)
-        return arm.estimate(start), arm.estimate(gain, UNBOUNDED)
+        best = min(self.ranked.arm, key=lambda method: method in self.baselines)
+        method = self.labelled[best]
+        start = method.matrices[:, 0].mean(1)
+        gain = method.sign("final") * (method.runs.final.to_numpy(float) - start)
+        return method.estimate(start), method.estimate(gain, UNBOUNDED)
 
     @cached_property
     def control(self) -> str:
-        """The arm that the others are compared with: that of `compare_with`, or else the best."""
-        control = find_control(self.arms, self.about.compare_with)
+        """What the others are compared with: `compare_with`, or else the best method."""
+        control = find_control(self.methods, self.about.compare_with)
         return control.label if control else self.ranked.arm.iloc[0]
 
     @cached_property
     def baselines(self) -> set[str]:
-        return {arm.label for arm in self.arms if arm.name in self.about.baselines}
+        return {method.label for method in self.methods if method.name in self.about.baselines}
 
     @cached_property
-    def listed(self) -> list[Arm]:
-        """The arms as `methods=` orders them, or else from the best down. References are last."""
+    def listed(self) -> list[MethodRuns]:
+        """As `methods=` orders them, or else from the best down. References are last."""
         rank = {label: place for place, label in enumerate(self.by_final.arm)}
-        arms = sorted(self.arms, key=lambda arm: rank.get(arm.label, len(rank)))
+        methods = sorted(self.methods, key=lambda method: rank.get(method.label, len(rank)))
         if asked := [*self.about.methods]:
-            arms.sort(key=lambda arm: asked.index(arm.name))
-        return sorted(arms, key=lambda arm: arm.is_reference)
+            methods.sort(key=lambda method: asked.index(method.name))
+        return sorted(methods, key=lambda method: method.is_reference)
 
     @cached_property
-    def shown(self) -> list[Arm]:
-        """The arms that figures have room for: those with the best final scores."""
+    def shown(self) -> list[MethodRuns]:
+        """The methods that figures have room for: those with the best final scores."""
         best = {*self.by_final.head(MAX_SHOWN).arm}
-        return [arm for arm in self.listed if arm.label in best]
+        return [method for method in self.listed if method.label in best]
 
     @cached_property
     def found_orders(self) -> list[FoundOrder]:
@@ -237,12 +242,12 @@ class Findings:
         needed = self.summary.score.isin(HEADLINE if self.design.steps > 1 else ["final"])
         # A table may hold final scores alone, and is none the less fair for it.
         needed &= (self.summary.score == "final") | (self.summary.orders > 0)
-        return bool(self.arms) and bool(self.summary.complete[needed].all())
+        return bool(self.methods) and bool(self.summary.complete[needed].all())
 
     @property
     def design(self) -> Design:
         """The first method's. In another tool's table, the others' may be of another kind."""
-        return self.arms[0].design if self.arms else Design("search", (), ())
+        return self.methods[0].design if self.methods else Design("search", (), ())
 
     @property
     def remark(self) -> str:
@@ -259,16 +264,22 @@ class Findings:
         run = set(self.runs.order)
         return {name: orders & run for name, orders in sets.items() if orders & run}
 
-    def with_role(self, arm: str) -> str:
-        role = "trivial" if arm in self.baselines else "reference" if arm in self.references else ""
-        return f"{arm} ({role})" if role else arm
+    def with_role(self, method: str) -> str:
+        role = (
+            "trivial"
+            if method in self.baselines
+            else "reference"
+            if method in self.references
+            else ""
+        )
+        return f"{method} ({role})" if role else method
 
     def rows(self, score: str) -> pd.DataFrame:
-        """The summary of one score, for the arms that have it."""
+        """The summary of one score, for the methods that have it."""
         return self.summary[(self.summary.orders > 0) & (self.summary.score == score)]
 
     def as_listed(self, rows: pd.DataFrame) -> pd.DataFrame:
-        places = {arm.label: place for place, arm in enumerate(self.listed)}
+        places = {method.label: place for place, method in enumerate(self.listed)}
         return rows.sort_values("arm", key=lambda labels: labels.map(places), kind="stable")
 
     def _marked(self, table: pd.DataFrame) -> pd.DataFrame:
@@ -289,21 +300,25 @@ def find(scores: pd.DataFrame, about: About, planned: pd.DataFrame | None = None
         for name in scores.metric[in_split].unique()
         if name != about.metric
     ]
-    arms, read = metric.arms, in_split & (scores.metric == about.metric)
+    methods, read = metric.methods, in_split & (scores.metric == about.metric)
     notes = [*about.notes]
-    if not about.sweep and any(arm.design.kind == "sample" for arm in arms):
+    if not about.sweep and any(method.design.kind == "sample" for method in methods):
         notes.append(
             "The table does not say whether its sweep had finished. If not, the orders that ended "
             "first are not a random draw."
         )
-    if arms and (strays := sorted({*scores.task[read].unique()} - steps_of(arms))):
+    if methods and (strays := sorted({*scores.task[read].unique()} - steps_of(methods))):
         notes.append(f"These tasks are in no order, and were left out: {', '.join(strays)}.")
-    if about.settings and about.split == "test" and len(arms) > len({arm.name for arm in arms}):
+    if (
+        about.settings
+        and about.split == "test"
+        and len(methods) > len({method.name for method in methods})
+    ):
         notes.append(
             "Each setting is shown on its own. Choose among settings on validation data "
             "(split=val): the best of several test scores flatters."
         )
-    if not about.sweep and arms and scores.step.max() < arms[0].design.steps:
+    if not about.sweep and methods and scores.step.max() < methods[0].design.steps:
         notes.append(
             "No run has reached its last step. Step 0 is the untrained model: if the table counts "
             "the first task as step 0, add 1 to every step."

@@ -64,9 +64,9 @@ def find_in_table(scores: pd.DataFrame, about: About, options: Options) -> Findi
     notes = [*about.notes]
     if settings:
         # A search gives test scores to its chosen trial alone, and the others are not missing.
-        arms = scores.groupby(["method", *settings], dropna=False, observed=True).ngroup()
-        scored = arms.isin(arms[scores.split == split])
-        if left_out := arms[~scored].nunique():
+        methods = scores.groupby(["method", *settings], dropna=False, observed=True).ngroup()
+        scored = methods.isin(methods[scores.split == split])
+        if left_out := methods[~scored].nunique():
             notes.append(f"Left out, with no {split} score: {count(left_out, 'setting')}.")
             scores = scores[scored]
     if not about.sweep and options.check_scale:

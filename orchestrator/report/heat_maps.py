@@ -56,7 +56,7 @@ def _heat_maps(
     findings: Findings, name: str, rows: list[str], columns: list[str], across: str, down: str = ""
 ) -> Figure:
     """The table of that name has the method, the row, the column, and the effect."""
-    labels, effects = [arm.label for arm in findings.shown], findings.numbers[name]
+    labels, effects = [method.label for method in findings.shown], findings.numbers[name]
     limit = np.nanmax([effects.effect[effects.arm.isin(labels)].abs().max(), 0.1**findings.digits])
     left = min(CHARACTER * max(map(len, rows)), MAX_LABEL) + 0.3
     fits_a_column = len(labels) <= 3 and left + 0.15 * len(rows) < COLUMN

@@ -21,7 +21,7 @@ MAX_WITH_INTERVALS = 4
 class Column(NamedTuple):
     heading: str
     numbers: pd.DataFrame
-    """`mean`, and perhaps `low` and `high`, by arm."""
+    """`mean`, and perhaps `low` and `high`, by method."""
     sign: int
     """0 if it is not known whether higher is better."""
     digits: int
@@ -37,7 +37,7 @@ def main_tables(findings: Findings) -> Iterator[Table]:
 
 
 def main_table(findings: Findings) -> Table:
-    digits, arms = findings.digits, [arm.label for arm in findings.listed]
+    digits, methods = findings.digits, [method.label for method in findings.listed]
     scores = MAIN_SCORES if findings.design.steps > 1 else MAIN_SCORES[:1]
     if findings.design.has_groups and findings.design.steps > 1:  # The three that the field reports
         scores = ("final", "average_incremental", "forgetting")
@@ -47,19 +47,19 @@ def main_table(findings: Findings) -> Table:
         if len(rows := findings.rows(score))
     }
     start, _ = findings.untrained
-    if pd.notna(start.mean) and UNTRAINED not in arms:
+    if pd.notna(start.mean) and UNTRAINED not in methods:
         numbers["final"].loc[UNTRAINED] = (start.mean, *start.interval())
         sign, means = sign_of(findings.direction), findings.ranked["mean"]
         ahead = int((sign * means > sign * start.mean).sum())
-        last = len(arms) - len(findings.references)
-        arms.insert(last if findings.about.methods else ahead, UNTRAINED)
+        last = len(methods) - len(findings.references)
+        methods.insert(last if findings.about.methods else ahead, UNTRAINED)
     columns = [
         Column(_headed(score.replace("_", " "), sign), rows, sign, digits)
         for score, rows in numbers.items()
         for sign in [better_sign(score, findings.direction)]
     ]
-    cells, bold = _by_method(findings, arms, columns)
-    wide = pd.concat(numbers, axis=1).reindex(arms)
+    cells, bold = _by_method(findings, methods, columns)
+    wide = pd.concat(numbers, axis=1).reindex(methods)
     wide.columns = [f"{score}_{part}".removesuffix("_mean") for score, part in wide.columns]
     intervals = ", with 95% intervals" if findings.ranked.low.notna().any() else ""
     final = "score on all the classes" if findings.design.has_groups else "mean over the tasks"
@@ -79,7 +79,7 @@ def main_table(findings: Findings) -> Table:
         cells.insert(
             2,
             "vs. control" if findings.about.compare_with else "vs. best",
-            [_gap(wide.loc[arm], digits) for arm in arms],
+            [_gap(wide.loc[method], digits) for method in methods],
         )
         bold = {(row, column + (column > 1)) for row, column in bold}
         caption += f" A * marks a significant difference in final score from {against}."
@@ -108,7 +108,7 @@ def _per_task(findings: Findings) -> Table:
         Column(heading(task), at_end[task].to_frame("mean"), sign, findings.digits)
         for task in findings.design.tasks
     ]
-    cells, bold = _by_method(findings, [arm.label for arm in findings.listed], columns)
+    cells, bold = _by_method(findings, [method.label for method in findings.listed], columns)
     caption = "Each task's score at the end, as a mean over orders and seeds. The best is bold."
     caption, numbers = (
         f"{caption} {names.key_to_orders}",
@@ -125,7 +125,7 @@ def _metrics(findings: Findings) -> Table:
         for metric in metrics
         for sign in [sign_of(metric.direction) if metric.direction else 0]
     ]
-    cells, bold = _by_method(findings, [arm.label for arm in findings.listed], columns)
+    cells, bold = _by_method(findings, [method.label for method in findings.listed], columns)
     caption = (
         f"The final {findings.about.split} score in every metric"
         f"{', with 95% intervals' if 'low' in parts else ''}. An arrow points to better, and the "
@@ -154,20 +154,22 @@ def _headed(name: str, sign: int) -> str:
 
 
 def _by_method(
-    findings: Findings, arms: Sequence[str], columns: Sequence[Column]
+    findings: Findings, methods: Sequence[str], columns: Sequence[Column]
 ) -> tuple[pd.DataFrame, set[tuple[int, int]]]:
     """The cells, and which are bold. Means that look equal are both bold."""
-    texts, bold = [[findings.with_role(arm) for arm in arms]], set()
-    is_ranked = [arm not in findings.references for arm in arms]
+    texts, bold = [[findings.with_role(method) for method in methods]], set()
+    is_ranked = [method not in findings.references for method in methods]
     for at, (_, numbers, sign, digits) in enumerate(columns, 1):
-        rows = numbers.reindex(index=arms, columns=["mean", "low", "high"]).to_numpy(float)
+        rows = numbers.reindex(index=methods, columns=["mean", "low", "high"]).to_numpy(float)
         means = np.where(is_ranked, sign * rows[:, 0], np.nan).round(digits)
         if sign and np.isfinite(means).sum() > 1:
             bold |= {(int(row), at) for row in np.flatnonzero(means == np.nanmax(means))}
         texts.append(
             [
-                "" if arm == UNTRAINED and pd.isna(mean) else with_interval(mean, low, high, digits)
-                for arm, (mean, low, high) in zip(arms, rows, strict=True)
+                ""
+                if method == UNTRAINED and pd.isna(mean)
+                else with_interval(mean, low, high, digits)
+                for method, (mean, low, high) in zip(methods, rows, strict=True)
             ]
         )
     headings = ["method", *(column.heading for column in columns)]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from orchestrator.results.about import About
-from orchestrator.statistics import Arm, split_into_arms
+from orchestrator.statistics import MethodRuns, split_into_arms
 from orchestrator.statistics.scores import direction_in
 from trainables import Direction, Order
 
@@ -19,7 +19,7 @@ COLUMNS = ["metric", "arm", "step", "mean", "low", "high", "complete"]
 @dataclass(frozen=True)
 class Metric:
     name: str
-    arms: Sequence[Arm]
+    methods: Sequence[MethodRuns]
     direction: Direction | None
     """None if neither the table nor its name says which way is better."""
     digits: int
@@ -36,14 +36,14 @@ class Metric:
     def by_step(self) -> pd.DataFrame:
         """The mean over the tasks seen so far. At the last step that is the final score."""
         rows = []
-        for arm in self.arms:
-            means = self._means_so_far(arm)
+        for method in self.methods:
+            means = self._means_so_far(method)
             if self.tasks:
-                arm = replace(arm, runs=arm.runs.assign(final=means[:, -1]))
-            complete = arm.sample("final").complete
-            for step, estimate in enumerate(map(arm.estimate, means.T), 1):
+                method = replace(method, runs=method.runs.assign(final=means[:, -1]))
+            complete = method.sample("final").complete
+            for step, estimate in enumerate(map(method.estimate, means.T), 1):
                 rows.append(
-                    (self.name, arm.label, step, estimate.mean, *estimate.interval(), complete)
+                    (self.name, method.label, step, estimate.mean, *estimate.interval(), complete)
                 )
         return pd.DataFrame(rows, columns=COLUMNS)
 
@@ -55,22 +55,25 @@ class Metric:
     def final(self) -> pd.DataFrame:
         return self.by_step[self.by_step.step == self.by_step.step.max()].set_index("arm")
 
-    def _means_so_far(self, arm: Arm) -> np.ndarray:
+    def _means_so_far(self, method: MethodRuns) -> np.ndarray:
         """[run, step], from step 1."""
-        scores = arm.matrices[:, 1:]
+        scores = method.matrices[:, 1:]
         counts = np.broadcast_to(np.tri(scores.shape[1], dtype=bool), scores.shape)
         if self.tasks:
-            orders = np.array([Order.parse(order) for order in arm.runs.order])
+            orders = np.array([Order.parse(order) for order in method.runs.order])
             counts = counts & np.isin(orders, self.tasks)[:, None, :]
-        weights = counts * arm.weights[:, None, :]
+        weights = counts * method.weights[:, None, :]
         with np.errstate(invalid="ignore"):
             return np.where(counts, scores * weights, 0).sum(2) / weights.sum(2)
 
 
-def steps_of(arms: Sequence[Arm]) -> set[str]:
+def steps_of(methods: Sequence[MethodRuns]) -> set[str]:
     """Every task, or group of classes, that some order has."""
     return {
-        step for arm in arms for order in arm.runs.order.unique() for step in Order.parse(order)
+        step
+        for method in methods
+        for order in method.runs.order.unique()
+        for step in Order.parse(order)
     }
 
 
@@ -81,13 +84,15 @@ def metric_in(
     # Only the main metric is ranked. Of the others, only means are shown.
     assumed = direction or (None if name == about.metric else "maximize")
     trusted = [*about.trusted_seeds, *about.baselines]
-    arms = split_into_arms(
+    methods = split_into_arms(
         scores, name, about.split, about.settings, planned, assumed, trusted, about.design
     )
-    references = about.references_among({arm.name for arm in arms})
-    arms = [
-        replace(arm, title=about.labels.get(arm.name, ""), is_reference=arm.name in references)
-        for arm in arms
+    references = about.references_among({method.name for method in methods})
+    methods = [
+        replace(
+            method, title=about.labels.get(method.name, ""), is_reference=method.name in references
+        )
+        for method in methods
     ]
     own = scores[["task", "value"]][
         (scores.metric == name) & (scores.split == about.split)
@@ -97,5 +102,5 @@ def metric_in(
     digits = min(3 - math.ceil(math.log10(largest)), 8) if is_small else 1
     tasks = sorted(map(str, own.task.unique()))
     # A task that lacks the main metric is a gap, and must not be passed over.
-    is_partial = name != about.metric and not steps_of(arms) <= {*tasks}
-    return Metric(name, arms, direction, digits, tasks if is_partial else ())
+    is_partial = name != about.metric and not steps_of(methods) <= {*tasks}
+    return Metric(name, methods, direction, digits, tasks if is_partial else ())

@@ -114,8 +114,8 @@ def _warnings(findings: Findings) -> Iterator[str]:
             "the runs that exist may differ from the rest. Every number here is provisional."
         )
     # Independent runs on random orders estimate the same mean, whichever orders they met.
-    are_drawn = final.own_seeds.all() and all(arm.design.is_random for arm in shown)
-    run_sets = {frozenset(arm.grid("final").table.stack().index) for arm in shown}
+    are_drawn = final.own_seeds.all() and all(method.design.is_random for method in shown)
+    run_sets = {frozenset(method.grid("final").table.stack().index) for method in shown}
     if len(run_sets) > 1 and not are_drawn:
         yield (
             "The methods were not all scored on the same orders and seeds, so their means are "
@@ -127,10 +127,10 @@ def _warnings(findings: Findings) -> Iterator[str]:
             "(order_source). They are taken as a random sample. If they were picked by hand, "
             "or are those that a running sweep finished first, they are not a fair sample."
         )
-    if idle := [arm for arm in findings.arms if arm.has_idle_seeds]:
-        names = ",".join(dict.fromkeys(arm.name for arm in idle))
+    if idle := [method for method in findings.methods if method.has_idle_seeds]:
+        names = ",".join(dict.fromkeys(method.name for method in idle))
         yield (
-            f"The seeds of {listing([arm.label for arm in idle])} change next to nothing, so "
+            f"The seeds of {listing([method.label for method in idle])} change next to nothing, so "
             "they count as one seed, which gives no interval and no test. Make the program "
             f"use its seed or, if it does or has no use for one, pass trust_seeds={names}."
         )

@@ -68,7 +68,7 @@ class Report(NamedTuple):
 def make_report(findings: Findings, extras: Extras) -> Report:
     about, exhibits = findings.about, Exhibits(findings.about.disclaimer)
     exhibits.add_numbers("summary", findings.summary)
-    if findings.arms:
+    if findings.methods:
         for name, numbers in findings.numbers.items():
             exhibits.add_numbers(f"tables/{name}", numbers)
         scores = f"Scores are {about.split} {findings.metric.label}."

@@ -62,7 +62,7 @@ def _comparisons(findings: Findings, left_out: str) -> Table:
 
 def _test_set(findings: Findings, rows: pd.DataFrame) -> Table:
     """Each method's margin, and those of its difference from the control or the leader."""
-    labels = {arm.name: arm.label for arm in findings.listed}
+    labels = {method.name: method.label for method in findings.listed}
     named = rows.assign(arm=rows.method.map(labels), less=rows.against.map(labels).fillna(""))
     is_shown = (named.less == "") | (named[["arm", "less"]] == findings.control).any(axis=1)
     caption = (
@@ -78,8 +78,11 @@ def _test_set(findings: Findings, rows: pd.DataFrame) -> Table:
 
 def _precision(findings: Findings) -> Table:
     """What narrower intervals would take, of the best method and of its lead over the next."""
-    numbers = precision_table(findings.arms, HEADLINE, findings.about.compare_with)
-    seconds = {arm.label: findings.about.stage_seconds.get(arm.name, 0) for arm in findings.arms}
+    numbers = precision_table(findings.methods, HEADLINE, findings.about.compare_with)
+    seconds = {
+        method.label: findings.about.stage_seconds.get(method.name, 0)
+        for method in findings.methods
+    }
     rows = []
     for row in numbers.itertuples():
         names = [name for name in (row.arm, row.against) if name]
@@ -230,5 +233,6 @@ def _of_summary(
 ) -> Table:
     """A table of some of summary.csv's rows and columns."""
     columns = ["score", "arm", *shown]
+    numbers = findings.summary.loc[rows.index, [*columns, "complete"]]
     cells = cells_of(rows, [column for column in columns if column != "high"], findings.digits)
-    return Table(name, title, caption, cells, 2, rows[[*columns, "complete"]])
+    return Table(name, title, caption, cells, 2, numbers)

@@ -27,7 +27,7 @@ def verdict(findings: Findings) -> list[str]:
 def _trivial_winner(findings: Findings) -> str:
     """A sentence, if no method is better than the untrained model or a trivial baseline."""
     ranked, (what, score) = findings.ranked, _best_score(findings)
-    winners = [arm for arm in _tied(findings) if arm in findings.baselines]
+    winners = [method for method in _tied(findings) if method in findings.baselines]
     if winners and not ranked.arm.isin(findings.baselines).all():
         return f"No method beats the trivial baseline {winners[0]}, whose {what} is {score}."
     start, gain = findings.untrained
@@ -92,9 +92,9 @@ def _by_how_much(findings: Findings) -> str:
         return f"{leader} is ahead of {named} by {size}, but there are too few runs for a test."
     size += f" ({span(lead.low, lead.high, digits)})"
     others = leads.iloc[1:]
-    doubts = [arm for arm in findings.unbeaten_baselines if arm != rival]
-    level = [f"the trivial baseline {arm}" for arm in doubts]
-    level += [arm for arm in others.index[~others.is_beaten] if arm not in doubts]
+    doubts = [method for method in findings.unbeaten_baselines if method != rival]
+    level = [f"the trivial baseline {method}" for method in doubts]
+    level += [method for method in others.index[~others.is_beaten] if method not in doubts]
     if lead.is_beaten:
         is_unclear = _trivial_winner(findings) or len(_tied(findings)) > 1
         text = f"{leader if is_unclear else 'It'} beats {named} by {size}"

@@ -63,7 +63,7 @@ def write_items(path: Path, scored: ScoredGraph, store: Store) -> Items:
     blocks = read(runs)
     if not blocks:
         return Items(None, [])
-    table = _table(blocks)
+    table = _table(blocks).astype({"value": np.float32})
     with replacing(path) as file:
         table.to_parquet(file, index=False)
 
@@ -129,9 +129,7 @@ def _blocks(
                     **columns.get("others", {}),
                 }.items():
                     if (score := scored.metrics(state, evaluation).get(metric)) is not None:
-                        yield _Block(
-                            place, metric, items, groups, np.array(values, np.float32), score
-                        )
+                        yield _Block(place, metric, items, groups, np.array(values, float), score)
 
 
 def _table(blocks: list[_Block]) -> pd.DataFrame:

@@ -210,9 +210,12 @@ def swept_settings(scores: pd.DataFrame) -> list[str]:
             repeats, [*KEY_COLUMNS, *settings]
         ):
             settings.append(name)
-    arm = ["method", *settings]
-    arms = _distinct(scores, arm)
-    if settings and arms == _distinct(scores, [*RUN, *settings]) and _distinct(scores, RUN[1:]) > 1:
+    apart = _distinct(scores, ["method", *settings])
+    if (
+        settings
+        and apart == _distinct(scores, [*RUN, *settings])
+        and _distinct(scores, RUN[1:]) > 1
+    ):
         raise InputError(
             f"runs are in the table more than once, and the column {settings[-1]!r}, which tells "
             "them apart, differs for every run. Keep one of each, or give each a seed of its own."
@@ -222,7 +225,7 @@ def swept_settings(scores: pd.DataFrame) -> list[str]:
     return [
         name
         for name in extra
-        if _distinct(scores, list({*arm, name})) == arms
+        if _distinct(scores, list({"method", *settings, name})) == apart
         and _distinct(scores, ["method", name]) > methods
     ]
 

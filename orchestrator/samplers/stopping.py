@@ -107,13 +107,15 @@ class StoppingRule(AdaptiveSampler):
     def _questions(self) -> list[Question]:
         study, until = self.study, self._until
         scores = score_table(self.result().scored)
-        all_arms = split_into_arms(scores, study.problem.metric, trust_seeds=trusted_seeds(study))
-        arms = {arm.name: arm for arm in all_arms}
+        every_method = split_into_arms(
+            scores, study.problem.metric, trust_seeds=trusted_seeds(study)
+        )
+        methods = {method.name: method for method in every_method}
         if not until.difference:
-            return [arms[name].sample(until.score) for name in until.methods or arms]
-        control = find_control(all_arms, study.settings.compare_with)
-        comparison = Comparison(all_arms, until.score, control)
-        pair = [arms[name] for name in until.difference]
+            return [methods[name].sample(until.score) for name in until.methods or methods]
+        control = find_control(every_method, study.settings.compare_with)
+        comparison = Comparison(every_method, until.score, control)
+        pair = [methods[name] for name in until.difference]
         return [comparison.lead(*pair)] if {*pair} <= {*comparison.ranked} else []
 
     @property

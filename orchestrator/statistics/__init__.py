@@ -1,7 +1,7 @@
 """What the orders show, as pure functions of the score table. docs/statistics.md defines it all.
 
-arms = split_into_arms(scores, "dice")   # a method with one value of each swept setting
-summarise(arms), compare(arms)
+methods = split_into_arms(scores, "dice")   # each with one value of every swept setting
+summarise(methods), compare(methods)
 """
 
 from orchestrator.statistics.advice import precision_table
@@ -10,7 +10,7 @@ from orchestrator.statistics.classes import late_effects, together_effects
 from orchestrator.statistics.comparisons import compare
 from orchestrator.statistics.design import Design
 from orchestrator.statistics.intervals import Estimate, estimate_mean
-from orchestrator.statistics.methods import Arm, split_into_arms
+from orchestrator.statistics.methods import MethodRuns, split_into_arms
 from orchestrator.statistics.samples import Grid
 from orchestrator.statistics.summary import order_table, summarise
 from orchestrator.statistics.tasks import (
@@ -22,10 +22,10 @@ from orchestrator.statistics.tasks import (
 )
 
 __all__ = [
-    "Arm",
     "Design",
     "Estimate",
     "Grid",
+    "MethodRuns",
     "bootstrap_items",
     "compare",
     "disparity",

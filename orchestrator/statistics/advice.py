@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from orchestrator.statistics.comparisons import Comparison, find_control
-from orchestrator.statistics.methods import Arm
+from orchestrator.statistics.methods import MethodRuns
 from orchestrator.statistics.precision import (
     MAX_ORDERS,
     Question,
@@ -32,15 +32,15 @@ COLUMNS = [
 
 
 def precision_table(
-    arms: Sequence[Arm], scores: Sequence[str] = HEADLINE, compare_with: str | None = None
+    methods: Sequence[MethodRuns], scores: Sequence[str] = HEADLINE, compare_with: str | None = None
 ) -> pd.DataFrame:
     """For some round widths, the design that needs the fewest new trainings of each method."""
-    control, rows = find_control(arms, compare_with), []
+    control, rows = find_control(methods, compare_with), []
     for score in scores:
-        comparison = Comparison(arms, score, control)
-        for arm in comparison.ranked[:1]:
-            named = {"score": score, "arm": arm.label, "against": ""}
-            rows += [named | row for row in _rows(arm, arm.sample(score))]
+        comparison = Comparison(methods, score, control)
+        for method in comparison.ranked[:1]:
+            named = {"score": score, "arm": method.label, "against": ""}
+            rows += [named | row for row in _rows(method, method.sample(score))]
         for first, second in comparison.listed()[:1]:
             if (lead := comparison.lead(first, second)).is_paired:
                 named = {"score": score, "arm": first.label, "against": second.label}
@@ -48,22 +48,24 @@ def precision_table(
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
-def _rows(arm: Arm, question: Question) -> Iterator[dict[str, Any]]:
+def _rows(method: MethodRuns, question: Question) -> Iterator[dict[str, Any]]:
     sample, now = sample_of(question), width_of(question)
     if sample.shape[0] < 2 or not sample.complete or not now > 1e-9:
         return
     for width in _round_below(now):
-        designs = [*_balanced(arm, question, width), *_more_of_the_same(arm, question, width)]
+        designs = [*_balanced(method, question, width), *_more_of_the_same(method, question, width)]
         if designs:
             cheapest = min(designs, key=lambda design: design["new_trainings"])
             yield {"width_now": now, "width": width} | cheapest
 
 
-def _balanced(arm: Arm, question: Question, width: float) -> Iterator[dict[str, Any]]:
-    tasks, block = arm.design.steps, arm.design.block_size
+def _balanced(method: MethodRuns, question: Question, width: float) -> Iterator[dict[str, Any]]:
+    tasks, block = method.design.steps, method.design.block_size
     sample = sample_of(question)
-    had = sample.shape[0] if arm.design.kind == "balanced" and not isinstance(sample, Grid) else 0
-    least = max(had + 1, first_balanced_size(block, arm.design.has_groups))
+    had = (
+        sample.shape[0] if method.design.kind == "balanced" and not isinstance(sample, Grid) else 0
+    )
+    least = max(had + 1, first_balanced_size(block, method.design.has_groups))
     if size := balanced_sizes([question], tasks, block, least, MAX_ORDERS).cheapest(width):
         yield {
             "arguments": f"orders=balanced:{size.orders}",
@@ -75,14 +77,16 @@ def _balanced(arm: Arm, question: Question, width: float) -> Iterator[dict[str, 
         }
 
 
-def _more_of_the_same(arm: Arm, question: Question, width: float) -> Iterator[dict[str, Any]]:
-    grid, tasks = sample_of(question), arm.design.steps
-    if not (isinstance(grid, Grid) and arm.design.is_random):
+def _more_of_the_same(
+    method: MethodRuns, question: Question, width: float
+) -> Iterator[dict[str, Any]]:
+    grid, tasks = sample_of(question), method.design.steps
+    if not (isinstance(grid, Grid) and method.design.is_random):
         return
     if size := shared_seed_sizes([question], tasks, MAX_ORDERS).cheapest(width):
-        orders = "all" if size.orders == arm.design.possible else f"sample:{size.orders}"
+        orders = "all" if size.orders == method.design.possible else f"sample:{size.orders}"
         # Restricted orders share more than `expected_stages` knows, as these runs show.
-        expected = expected_stages(np.array(grid.shape[0]), tasks, arm.design.possible)
+        expected = expected_stages(np.array(grid.shape[0]), tasks, method.design.possible)
         trainings = round(size.stages * _stages(grid) / float(expected))
         yield {
             "arguments": f"orders={orders} with {size.seeds} seeds",

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from orchestrator.statistics.intervals import ALPHA
-from orchestrator.statistics.methods import Arm
+from orchestrator.statistics.methods import MethodRuns
 from orchestrator.statistics.scores import RUN
 
 DRAWS, DRAWS_AT_ONCE = 2000, 100
@@ -20,16 +20,16 @@ COLUMNS = ["method", "against", "mean", "margin", "items", "groups"]
 
 
 def bootstrap_items(
-    items: pd.DataFrame, arms: Sequence[Arm] | None = None, split: str = "test"
+    items: pd.DataFrame, methods: Sequence[MethodRuns] | None = None, split: str = "test"
 ) -> pd.DataFrame:
     """A row for each method's mean final score, and then for each method less another.
 
-    `margin` is half the width of the 95% interval. With `arms`, only the runs count that their
+    `margin` is half the width of the 95% interval. With `methods`, only the runs count that their
     means rest on. An item with no `group` is a group of its own.
     """
     if "step" in items:
         items = items[items.step == items.step.max()]
-    means = _item_means(items[items.split == split], arms)
+    means = _item_means(items[items.split == split], methods)
     if means.empty:
         return pd.DataFrame(columns=COLUMNS)
     tasks, groups = (pd.factorize(means.index.get_level_values(at))[0] for at in ("task", "group"))
@@ -43,10 +43,10 @@ def bootstrap_items(
     return pd.DataFrame([(*row, len(means), groups.max() + 1) for row in rows], columns=COLUMNS)
 
 
-def _item_means(items: pd.DataFrame, arms: Sequence[Arm] | None) -> pd.DataFrame:
+def _item_means(items: pd.DataFrame, methods: Sequence[MethodRuns] | None) -> pd.DataFrame:
     """[item, method]: the mean over runs, of the items that every method has."""
-    if arms is not None:
-        items = items[_is_counted(items, arms)]
+    if methods is not None:
+        items = items[_is_counted(items, methods)]
     items = items.dropna(subset="value")
     if items.empty:
         return pd.DataFrame()
@@ -58,11 +58,11 @@ def _item_means(items: pd.DataFrame, arms: Sequence[Arm] | None) -> pd.DataFrame
     return means.set_index(keys).value.unstack()[list(items.method.unique())].dropna()
 
 
-def _is_counted(items: pd.DataFrame, arms: Sequence[Arm]) -> np.ndarray:
+def _is_counted(items: pd.DataFrame, methods: Sequence[MethodRuns]) -> np.ndarray:
     counted = {
-        (arm.name, str(run.seed), run.order)
-        for arm in arms
-        for run in arm.runs.iloc[arm.rows_of(arm.sample("final")).ravel()].itertuples()
+        (method.name, str(run.seed), run.order)
+        for method in methods
+        for run in method.runs.iloc[method.rows_of(method.sample("final")).ravel()].itertuples()
     }
     runs = items.groupby(RUN, observed=True)  # There may be millions of rows, but few runs.
     found = [tuple(map(str, name)) in counted for name in runs.size().index]

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from orchestrator.statistics.intervals import ALPHA
-from orchestrator.statistics.methods import Arm
+from orchestrator.statistics.methods import MethodRuns
 from orchestrator.statistics.samples import Sample
 from orchestrator.statistics.tasks import EFFECT, effect_of
 
@@ -20,24 +20,26 @@ MIN_GROUPINGS = 5
 """A pair is judged only if so many groupings have it together, and so many have it apart."""
 
 
-def late_effects(arm: Arm, score: str = "final") -> pd.DataFrame:
+def late_effects(method: MethodRuns, score: str = "final") -> pd.DataFrame:
     """The mean of the orders that have a class in their later half, less that of the others."""
-    sample = arm.sample(score)
-    is_late = arm.positions(sample) >= arm.design.steps / 2
-    return _effects(sample, is_late, [(name,) for name in arm.design.tasks], ["class"])
+    sample = method.sample(score)
+    is_late = method.positions(sample) >= method.design.steps / 2
+    return _effects(sample, is_late, [(name,) for name in method.design.tasks], ["class"])
 
 
-def together_effects(arm: Arm, score: str = "final") -> pd.DataFrame:
+def together_effects(method: MethodRuns, score: str = "final") -> pd.DataFrame:
     """The mean of the orders that have two classes in one group, less that of the others."""
-    sample = arm.sample(score)
-    places = arm.positions(sample)
-    if arm.design.kind == "balanced":  # The rows of a square have one grouping, so they count once.
+    sample = method.sample(score)
+    places = method.positions(sample)
+    if (
+        method.design.kind == "balanced"
+    ):  # The rows of a square have one grouping, so they count once.
         sample, places = _by_block(sample, places)
     pairs, columns = [], []
-    for first, second in combinations(range(len(arm.design.tasks)), 2):
+    for first, second in combinations(range(len(method.design.tasks)), 2):
         is_together = places[:, first] == places[:, second]
         if MIN_GROUPINGS <= is_together.sum() <= len(places) - MIN_GROUPINGS:
-            pairs.append((arm.design.tasks[first], arm.design.tasks[second]))
+            pairs.append((method.design.tasks[first], method.design.tasks[second]))
             columns.append(is_together)
     chosen = np.array(columns, bool).reshape(len(pairs), len(places)).T
     return _effects(sample, chosen, pairs, ["first", "second"])

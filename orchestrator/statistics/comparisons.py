@@ -1,4 +1,4 @@
-"""Pairs of arms, compared on the same orders and seeds."""
+"""Pairs of methods, compared on the same orders and seeds."""
 
 import math
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from orchestrator.statistics.families import Lead, Leads
-from orchestrator.statistics.methods import Arm, largest_block
+from orchestrator.statistics.methods import MethodRuns, largest_block
 from orchestrator.statistics.samples import OwnSeeds, Sample
 from orchestrator.statistics.scores import HEADLINE
 from orchestrator.wording import check_names
@@ -20,8 +20,8 @@ from trainables import InputError
 PAPER_ORDERS = (1, 3, 5)
 DRAWS = 20_000
 """The number of simulated papers. Their share is then right to within 0.7 of a percentage point."""
-MAX_ARMS = 12
-"""With more, only the pairs that hold the leading arm are listed."""
+MAX_METHODS = 12
+"""With more, only the pairs that hold the leading method are listed."""
 COLUMNS = [
     *("score", "better", "worse", "difference", "low", "high", "p", "told_apart"),
     *("orders", "seeds", "complete", "corrected_for"),
@@ -31,28 +31,30 @@ COLUMNS = [
 
 
 def compare(
-    arms: Sequence[Arm], scores: Sequence[str] = HEADLINE, compare_with: str | None = None
+    methods: Sequence[MethodRuns], scores: Sequence[str] = HEADLINE, compare_with: str | None = None
 ) -> pd.DataFrame:
     """A row for each score and pair. `difference` is how far `better` is ahead.
 
     Each score's claims hold together at 95%, and the first score is the primary one. Without
     `compare_with`, the correction counts every pair, listed or not, as the data chose the leader.
     """
-    control, rows = find_control(arms, compare_with), []
+    control, rows = find_control(methods, compare_with), []
     for score in scores:
-        comparison = Comparison(arms, score, control)
+        comparison = Comparison(methods, score, control)
         for first, second in comparison.listed():
             rows.append(_row(comparison, first, second) | {"primary": score == scores[0]})
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
-def find_control(arms: Sequence[Arm], name: str | None) -> Arm | None:
-    """The arm with that label, or else the one arm of that method."""
+def find_control(methods: Sequence[MethodRuns], name: str | None) -> MethodRuns | None:
+    """The method with that label, or else the only one of that name."""
     if not name:
         return None
-    found = [arm for arm in arms if arm.label == name] or [arm for arm in arms if arm.name == name]
+    found = [method for method in methods if method.label == name] or [
+        method for method in methods if method.name == name
+    ]
     if not found:
-        check_names("method to compare with", [name], [arm.label for arm in arms])
+        check_names("method to compare with", [name], [method.label for method in methods])
     if len(found) > 1:
         raise InputError(
             f"compare_with={name} has several settings. Name one, such as '{found[0].label}'."
@@ -61,23 +63,31 @@ def find_control(arms: Sequence[Arm], name: str | None) -> Arm | None:
 
 
 class Comparison:
-    """The arms that have one score, from the best down, and then the references."""
+    """The methods that have one score, from the best down, and then the references."""
 
-    def __init__(self, arms: Sequence[Arm], score: str, control: Arm | None = None) -> None:
-        scored = [arm for arm in arms if arm.sample(score).values.size]
+    def __init__(
+        self, methods: Sequence[MethodRuns], score: str, control: MethodRuns | None = None
+    ) -> None:
+        scored = [method for method in methods if method.sample(score).values.size]
         self.score, self._control = score, control
         self.ranked = sorted(
-            scored, key=lambda arm: (arm.is_reference, -arm.sign(score) * arm.sample(score).mean)
+            scored,
+            key=lambda method: (
+                method.is_reference,
+                -method.sign(score) * method.sample(score).mean,
+            ),
         )
-        self._leads = Leads([_higher_is_better(arm, score) for arm in self.ranked], bool(control))
+        self._leads = Leads(
+            [_higher_is_better(method, score) for method in self.ranked], bool(control)
+        )
 
-    def listed(self) -> list[tuple[Arm, Arm]]:
+    def listed(self) -> list[tuple[MethodRuns, MethodRuns]]:
         pairs = list(combinations(self.ranked, 2))
         if self._control:
             return [pair for pair in pairs if self._control in pair]
-        return pairs if len(self.ranked) <= MAX_ARMS else pairs[: len(self.ranked) - 1]
+        return pairs if len(self.ranked) <= MAX_METHODS else pairs[: len(self.ranked) - 1]
 
-    def lead(self, first: Arm, second: Arm) -> Lead:
+    def lead(self, first: MethodRuns, second: MethodRuns) -> Lead:
         ours, theirs = first.sample(self.score), second.sample(self.score)
         if ours.has_runs_of(theirs) or type(ours) is type(theirs) is OwnSeeds:
             return self._leads.between(self.ranked.index(first), self.ranked.index(second))
@@ -85,8 +95,8 @@ class Comparison:
         return Lead(shared, shared.estimate(), self._leads.family)
 
 
-def _on_shared_seeds(first: Arm, second: Arm, score: str) -> Sample:
-    """The lead in the grids' runs. Gaps are trimmed last, or two arms could keep other seeds."""
+def _on_shared_seeds(first: MethodRuns, second: MethodRuns, score: str) -> Sample:
+    """The lead in the grids' runs. Gaps are trimmed last, or two methods could keep other seeds."""
     ours, theirs = first.cells(score).align(second.cells(score), "inner")
     leads = first.sign(score) * (ours - theirs)
     table = largest_block(leads) if leads.size else leads.iloc[:0, :0]
@@ -96,15 +106,15 @@ def _on_shared_seeds(first: Arm, second: Arm, score: str) -> Sample:
     return replace(first.grid(score).minus(second.grid(score)), table=table, population=population)
 
 
-def _higher_is_better(arm: Arm, score: str) -> Sample:
-    sample, sign = arm.sample(score), arm.sign(score)
+def _higher_is_better(method: MethodRuns, score: str) -> Sample:
+    sample, sign = method.sample(score), method.sign(score)
     low, high = sorted(sign * end for end in sample.bounds)
     return sample.with_values(sign * sample.values, (low, high))
 
 
-def _row(comparison: Comparison, first: Arm, second: Arm) -> dict[str, Any]:
+def _row(comparison: Comparison, first: MethodRuns, second: MethodRuns) -> dict[str, Any]:
     lead = comparison.lead(first, second)
-    # On the runs that they share, two arms may rank otherwise than on all of their own.
+    # On the runs that they share, two methods may rank otherwise than on all of their own.
     if lead.own.mean < 0:
         first, second, lead = second, first, comparison.lead(second, first)
     shared, (low, high) = lead.sample, lead.interval()

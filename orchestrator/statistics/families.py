@@ -1,9 +1,9 @@
 """Intervals for many paired differences that all hold together: Tukey's, or Dunnett's.
 
 With three seeds, a pair's own error has two degrees of freedom, and correcting it for many pairs
-leaves nothing significant. So arms with the same runs pool their error: that of the blocked model,
-in which each seed, square or order is a block. Methods differ in their noise, though, so the margin
-is kept between limits that the pair's own error sets.
+leaves nothing significant. So methods with the same runs pool their error: that of the blocked
+model, in which each seed, square or order is a block. Methods differ in their noise, though, so the
+margin is kept between limits that the pair's own error sets.
 """
 
 import math
@@ -39,18 +39,18 @@ FORECAST_FREEDOMS = (1000, 10, 5, 3, 2)
 
 
 class Family(NamedTuple):
-    """All the pairs of some arms, or each of them against one."""
+    """All the pairs of some methods, or each of them against one."""
 
-    arms: int
+    methods: int
     has_control: bool = False
 
     @property
     def size(self) -> int:
-        return self.arms - 1 if self.has_control else math.comb(self.arms, 2)
+        return self.methods - 1 if self.has_control else math.comb(self.methods, 2)
 
     def corrected(self, p: float, freedom: int) -> float:
         """The chance that some pair's t test, with a pooled error, gives a p-value as small."""
-        from scipy import stats  # It is slow to load, and two arms do not need it.
+        from scipy import stats  # It is slow to load, and two methods do not need it.
 
         if not 1e-6 < p < 1:  # Integration is too coarse there, and Bonferroni is nearly exact.
             return min(p * self.size, 1)
@@ -62,7 +62,7 @@ class Family(NamedTuple):
                 limits, lower_limit=-limits, maxpts=DUNNETT_POINTS, random_state=0
             )
         else:
-            chance = stats.studentized_range.sf(t * math.sqrt(2), self.arms, freedom)
+            chance = stats.studentized_range.sf(t * math.sqrt(2), self.methods, freedom)
         return float(np.clip(chance, p, p * self.size))
 
     def p_value(self, mean: float, parts: Sequence[Part]) -> float:
@@ -96,7 +96,7 @@ def _alpha_of_a_pair(family: Family, alpha: float, freedom: int) -> float:
 
 @dataclass(frozen=True)
 class Lead:
-    """How far one arm is ahead of another."""
+    """How far one method is ahead of another."""
 
     sample: Sample
     """The difference in each run that they share."""
@@ -104,7 +104,7 @@ class Lead:
     """With the pair's own error, and no correction."""
     family: Family
     pool: Sequence[Sample] = ()
-    """For each arm with the same runs, how far it is from the mean of them all."""
+    """For each method with the same runs, how far it is from the mean of them all."""
     is_paired: bool = True
 
     def interval(self) -> tuple[float, float]:
@@ -130,10 +130,12 @@ class Lead:
 
     def _errors(self, own: Sequence[Part], parts_of: PartsOf | None) -> list[list[Part]]:
         """The blocked model's error of a difference, and the pair's own. The wider one counts."""
-        of_arms = [parts_of(sample) if parts_of else sample.parts for sample in self.pool]
+        of_methods = [parts_of(sample) if parts_of else sample.parts for sample in self.pool]
         others = len(self.pool) - 1
         pooled = [
-            Part(2 * sum(parts[at].variance for parts in of_arms) / others, part.freedom * others)
+            Part(
+                2 * sum(parts[at].variance for parts in of_methods) / others, part.freedom * others
+            )
             for at, part in enumerate(own)
         ]
         return [pooled, [Part(variance, freedom + BORROWED_FREEDOM) for variance, freedom in own]]

@@ -27,7 +27,7 @@ from trainables import Direction, Order, required_direction
 
 
 @dataclass(frozen=True, eq=False)
-class Arm:
+class MethodRuns:
     """Its `sample` gives means and differences, and its `grid` the spread over orders.
 
     They are the same runs, unless a balanced design was run beside all orders or a sample of them.
@@ -189,8 +189,8 @@ def split_into_arms(
     direction: Direction | None = None,
     trust_seeds: Collection[str] = (),
     design: Design | None = None,
-) -> list[Arm]:
-    """The arms of a score table, in their order of appearance.
+) -> list[MethodRuns]:
+    """The methods of a score table, in their order of appearance.
 
     `settings` are the columns of the swept settings. `planned` has a row for each run, so that one
     with no score at all is known to be missing. `direction` is needed unless the table or the
@@ -212,14 +212,16 @@ def split_into_arms(
         raise ValueError("a score is in the table twice: name its swept columns in `settings`")
     matrices, weights = matrices_of(chosen, runs[keys])
     runs = runs.assign(**matrix_scores(matrices, direction, weights))
-    stated, arms = (_stated(scores, "allowed_orders"), _stated(scores, "looks")), []
+    stated, methods = (_stated(scores, "allowed_orders"), _stated(scores, "looks")), []
     bounds = metric_bounds(chosen.value, direction)
     for (name, *_), own in runs.groupby(["method", *settings], sort=False, dropna=False):
         its_design, given = design or Design.of(own, *stated), dict(own.iloc[0][[*settings]])
         table = own.assign(counted=its_design.counts(own)).reset_index(drop=True)
         numbers = table, matrices[own.index], weights[own.index]
-        arms.append(Arm(name, given, its_design, *numbers, direction, bounds, name in trust_seeds))
-    return arms
+        methods.append(
+            MethodRuns(name, given, its_design, *numbers, direction, bounds, name in trust_seeds)
+        )
+    return methods
 
 
 def _runs_in(tables: Sequence[pd.DataFrame], keys: list[str]) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""Each arm's scores over the orders: their mean, their spread, and what noise alone would give.
+"""Each method's scores over the orders: their mean, their spread, and what noise alone would give.
 
 `values` has a row for each order and a column for each seed, and no gaps.
 """
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from orchestrator.statistics.intervals import residuals, variance_components
-from orchestrator.statistics.methods import Arm
+from orchestrator.statistics.methods import MethodRuns
 from orchestrator.statistics.order_effect import order_effect
 from orchestrator.statistics.samples import OwnSeeds
 from orchestrator.statistics.scores import SCORES
@@ -26,23 +26,30 @@ COLUMNS = [
 ]
 
 
-def summarise(arms: Sequence[Arm]) -> pd.DataFrame:
-    """summary.csv: a row for each arm and score."""
+def summarise(methods: Sequence[MethodRuns]) -> pd.DataFrame:
+    """summary.csv: a row for each method and score."""
     rows = [
-        {**arm.settings, "method": arm.name, "arm": arm.label, "design": arm.design.kind}
-        | {"score": score, **_mean(arm, score), **_spread(arm, score)}
-        for arm in arms
+        {
+            **method.settings,
+            "method": method.name,
+            "arm": method.label,
+            "design": method.design.kind,
+        }
+        | {"score": score, **_mean(method, score), **_spread(method, score)}
+        for method in methods
         for score in SCORES
     ]
-    return pd.DataFrame(rows, columns=[*COLUMNS, *(arms[0].settings if arms else ())])
+    return pd.DataFrame(rows, columns=[*COLUMNS, *(methods[0].settings if methods else ())])
 
 
-def _mean(arm: Arm, score: str) -> dict[str, Any]:
-    sample = arm.sample(score)
+def _mean(method: MethodRuns, score: str) -> dict[str, Any]:
+    sample = method.sample(score)
     (low, high), (orders, seeds) = sample.estimate().interval(), sample.shape
     # Large groups do not come again from square to square, so only shared seeds can test them.
     effect = order_effect(
-        arm.grid(score) if arm.design.has_groups and arm.design.has_shared_seed_runs else sample
+        method.grid(score)
+        if method.design.has_groups and method.design.has_shared_seed_runs
+        else sample
     )
     return {
         "mean": sample.mean,
@@ -52,21 +59,21 @@ def _mean(arm: Arm, score: str) -> dict[str, Any]:
         "seeds": sample.seeds,
         "seeds_per_order": seeds,
         "own_seeds": isinstance(sample, OwnSeeds),
-        "complete": sample.complete and arm.grid(score).complete,
+        "complete": sample.complete and method.grid(score).complete,
         "order_p": effect.p,
         "order_effect": effect.size,
         "order_position": effect.position,
     }
 
 
-def _spread(arm: Arm, score: str) -> dict[str, Any]:
-    grid, direction = arm.grid(score), arm.sign(score)
+def _spread(method: MethodRuns, score: str) -> dict[str, Any]:
+    grid, direction = method.grid(score), method.sign(score)
     values = grid.replicates
     orders, seeds = values.shape
     row: dict[str, Any] = {"spread_orders": orders, "spread_seeds": seeds}
     if orders < 2:
         return row
-    by_order = arm.order_means(score)
+    by_order = method.order_means(score)
     means = by_order.to_numpy(float)
     row |= {
         "sd": means.std(ddof=1),
@@ -89,13 +96,13 @@ def _spread(arm: Arm, score: str) -> dict[str, Any]:
     return row
 
 
-def order_table(arm: Arm) -> pd.DataFrame:
+def order_table(method: MethodRuns) -> pd.DataFrame:
     """A row for each order, with its means over seeds.
 
     An order `in_statistics` is averaged over the seeds that the statistics use, and any other over
     the seeds that it has.
     """
-    shown = runs_by_order(arm)
+    shown = runs_by_order(method)
     finished = shown[shown.final.notna()].groupby("order")[SCORES]
     means = finished.mean().where(finished.count().eq(finished.size(), axis=0))
     about = shown.groupby("order").agg(
@@ -103,15 +110,15 @@ def order_table(arm: Arm) -> pd.DataFrame:
         in_statistics=("used", "any"),
         seeds=("final", "count"),
     )
-    about["in_statistics"] |= about.index.isin(arm.sample("final").orders)
+    about["in_statistics"] |= about.index.isin(method.sample("final").orders)
     return about.join(means).reset_index()
 
 
-def runs_by_order(arm: Arm) -> pd.DataFrame:
+def runs_by_order(method: MethodRuns) -> pd.DataFrame:
     """The runs that `order_table` averages, and whether the statistics `used` each."""
-    runs = arm.runs
-    sample = arm.grid("final") if arm.design.has_shared_seed_runs else arm.sample("final")
-    used = runs.index.isin(arm.rows_of(sample).ravel())
+    runs = method.runs
+    sample = method.grid("final") if method.design.has_shared_seed_runs else method.sample("final")
+    used = runs.index.isin(method.rows_of(sample).ravel())
     return runs.assign(used=used)[used | ~runs.order.isin(runs.order[used])]
 
 

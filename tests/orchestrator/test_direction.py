@@ -62,15 +62,15 @@ def test_a_sweep_asks_for_the_direction_before_it_trains(sweep, metric):
 
 
 def test_the_statistics_follow_the_name_or_the_argument():
-    for arms in (
+    for methods in (
         split_into_arms(perplexities(), "perplexity"),
         split_into_arms(perplexities("x"), "x", direction="minimize"),
     ):
-        means = summarise(arms).set_index(["method", "score"])["mean"]
+        means = summarise(methods).set_index(["method", "score"])["mean"]
         for score in ("forgetting", "peak_forgetting"):
             assert [means["keeps", score], means["forgets", score]] == pytest.approx([1.5, 15])
         assert means["keeps", "final"] == pytest.approx(21)
-        assert compare(arms).better.tolist() == ["keeps", "keeps"]
+        assert compare(methods).better.tolist() == ["keeps", "keeps"]
 
 
 def test_the_report_of_another_tools_table(tmp_path, capsys, without_figures):

@@ -30,6 +30,8 @@ NOT_SHOWN = {
 }
 """Recorded members that neither the manual nor an example shows. They are free to change."""
 NEVER_CONSTRUCTED = {"trainables:Stage", "trainables:Trained"}
+RENAMED = {"arm": "method", "arms": "methods"}
+"""First parameters, which the manual passes only by position."""
 POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 REQUIRED = "(required)"
 
@@ -100,6 +102,7 @@ def breaks(released, today):
 
 
 def broken_calls(released, today):
+    released = {RENAMED.get(name, name): was for name, was in released.items()}
     for name, was in released.items():
         if today.get(name) != was:
             yield f"the parameter {name} was {was}, and is {today.get(name, 'gone')}"

@@ -9,7 +9,7 @@ from orchestrator.statistics import late_effects, precision_table, summarise, to
 from orchestrator.statistics.scores import matrix_scores
 from orchestrator.study.allowed import AllowedOrders
 from orchestrator.study.designs import BalancedDesign
-from tests.scores import arms_of, flat
+from tests.scores import flat, methods_of
 
 ALLOWED = AllowedOrders(list("abcdefgh"), sizes=[2] * 4)
 
@@ -23,7 +23,7 @@ def balanced(orders, final_of, allowed=ALLOWED):
         )
         for order, seed, block in rows
     ]
-    return arms_of(*tables)[0]
+    return methods_of(*tables)[0]
 
 
 def test_average_incremental_by_hand():
@@ -35,12 +35,12 @@ def test_average_incremental_by_hand():
 
 
 def test_the_interval_is_of_the_squares_means_since_a_squares_runs_share_a_grouping():
-    arm = balanced(20, lambda order: 50 + 10 * ("a&b" in order) + 5 * ("c" in order[0]))
-    means = arm.runs.groupby("order_block").final.mean()
+    method = balanced(20, lambda order: 50 + 10 * ("a&b" in order) + 5 * ("c" in order[0]))
+    means = method.runs.groupby("order_block").final.mean()
     expected = stats.t.interval(0.95, 4, means.mean(), stats.sem(means))
-    assert (arm.sample("final").squares, arm.design.possible) == (5, 2520)
-    assert arm.sample("final").estimate().interval() == pytest.approx(expected)
-    assert (precision_table([arm]).orders % 4 == 0).all()
+    assert (method.sample("final").squares, method.design.possible) == (5, 2520)
+    assert method.sample("final").estimate().interval() == pytest.approx(expected)
+    assert (precision_table([method]).orders % 4 == 0).all()
 
 
 def test_one_grouping_gives_no_interval():
@@ -49,18 +49,20 @@ def test_one_grouping_gives_no_interval():
 
 def test_more_orders_than_a_float_can_count():
     allowed = AllowedOrders([str(name) for name in range(1000)], sizes=[100] * 10)
-    arm = balanced(20, lambda order: 50, allowed)
-    final = summarise([arm]).iloc[0]
+    method = balanced(20, lambda order: 50, allowed)
+    final = summarise([method]).iloc[0]
     assert final.low < 50 < final.high
-    assert len(precision_table([arm], ["final"]))
+    assert len(precision_table([method], ["final"]))
 
 
 def test_effects_name_the_class_that_hurts_late_and_the_pair_that_hurts_together():
-    arm = balanced(240, lambda order: 50 - 6 * ("c" in "".join(order[2:])) - 4 * ("a&b" in order))
-    late = late_effects(arm).set_index("class")
+    method = balanced(
+        240, lambda order: 50 - 6 * ("c" in "".join(order[2:])) - 4 * ("a&b" in order)
+    )
+    late = late_effects(method).set_index("class")
     assert late.effect.idxmin() == "c"
     assert late.low["c"] < -6 < late.high["c"] < 0
-    together = together_effects(arm).set_index(["first", "second"])
+    together = together_effects(method).set_index(["first", "second"])
     assert together.effect.idxmin() == ("a", "b")
     assert together.effect["a", "b"] == pytest.approx(-4, abs=0.1)
     assert together.high["a", "b"] < 0

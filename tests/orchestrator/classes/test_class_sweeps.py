@@ -54,8 +54,8 @@ def test_a_script_gets_its_classes_and_scores_are_weighed_by_its_items(sweep):
     assert runs.forgetting["mine"].tolist() == [10, 10]
     assert runs.final["joint"].tolist() == [100, 100]
     assert Results(swept.out).model("mine", "0&3>1&2", 43).loaded == [[0, 3], [1, 2]]
-    [arm, _] = split_into_arms(read_scores(swept.out / "scores.csv"), "score")
-    assert arm.runs.final.tolist() == pytest.approx(runs.final["mine"].tolist())
+    [method, _] = split_into_arms(read_scores(swept.out / "scores.csv"), "score")
+    assert method.runs.final.tolist() == pytest.approx(runs.final["mine"].tolist())
 
 
 def test_a_scripts_own_settings_keep_the_new_names(sweep):

@@ -83,7 +83,7 @@ def test_every_run_of_a_balanced_design_is_used_and_gives_the_extremes():
     findings = found(balanced(40))
     assert findings.runs_used["in the statistics"].item() == 40
     assert findings.ranked[["orders", "seeds", "seeds_per_order"]].values.tolist() == [[40, 40, 1]]
-    row, means = findings.ranked.iloc[0], order_table(findings.arms[0]).set_index("order").final
+    row, means = findings.ranked.iloc[0], order_table(findings.methods[0]).set_index("order").final
     assert (row.worst_order, row.best_order) == (means.idxmin(), means.idxmax())
     assert [row.worst, row.best, row["range"], row.sd] == pytest.approx(
         [means.min(), means.max(), np.ptp(means), means.std()]
@@ -111,9 +111,9 @@ def test_a_balanced_design_beside_a_map_is_compared_with_a_map_alone():
 def test_joined_squares_count_once_each_and_stay_paired():
     first, second = balanced(8), balanced(12, first_seed=200)
     findings = found(first, second, balanced(12, "B", 200))
-    assert (findings.arms[0].sample("final").squares, findings.complete) == (5, True)
+    assert (findings.methods[0].sample("final").squares, findings.complete) == (5, True)
     assert (findings.leads.paired.item(), findings.leads.orders.item()) == (True, 12)
-    assert found(first[first.seed != 101], second).arms[0].sample("final").squares == 4
+    assert found(first[first.seed != 101], second).methods[0].sample("final").squares == 4
 
 
 def test_a_square_in_two_files_counts_once(report, without_figures):

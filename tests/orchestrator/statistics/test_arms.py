@@ -5,18 +5,18 @@ import pytest
 
 from orchestrator.statistics import compare, order_table, summarise, task_scores
 from orchestrator.statistics.scores import SCORES, run_scores
-from tests.scores import arms_of, flat, noisy
+from tests.scores import flat, methods_of, noisy
 
 SAMPLE = {"a>b>c": [10, 12], "b>a>c": [20, 26], "c>a>b": [30, 31]}
 
 
 def final(*tables, **options):
-    return summarise(arms_of(*tables, **options)).query("score == 'final'")
+    return summarise(methods_of(*tables, **options)).query("score == 'final'")
 
 
 def test_the_runs_scores_are_those_of_runs_csv_whatever_the_order_of_rows():
     table = noisy().sample(frac=0.98, random_state=0)
-    found = pd.concat(arm.runs for arm in arms_of(table))
+    found = pd.concat(method.runs for method in methods_of(table))
     both = (
         run_scores(table, "dice")
         .astype({"seed": object})
@@ -31,7 +31,7 @@ def test_the_runs_scores_are_those_of_runs_csv_whatever_the_order_of_rows():
 def test_searched_and_named_orders_change_no_statistic_of_a_sample(source):
     drawn = [flat(SAMPLE, method, "sample") for method in "mn"]
     picked = flat({"c>b>a": [99, 0, 5]}, "m", source)
-    alone, beside = arms_of(*drawn), arms_of(picked, *drawn)
+    alone, beside = methods_of(*drawn), methods_of(picked, *drawn)
     pd.testing.assert_frame_equal(summarise(alone), summarise(beside))
     pd.testing.assert_frame_equal(compare(alone), compare(beside))
     pd.testing.assert_frame_equal(task_scores(alone[0]), task_scores(beside[0]))
@@ -99,5 +99,5 @@ def test_whole_seeds_are_preferred_to_more_runs():
 @pytest.mark.parametrize("order", ["0>1>2", "007>8>1.10", "3"])
 def test_tasks_that_pandas_reads_as_numbers_keep_their_scores(tmp_path, order):
     flat({order: [40, 60]}).to_csv(tmp_path / "scores.csv", index=False)
-    (arm,) = arms_of(pd.read_csv(tmp_path / "scores.csv"))
-    assert arm.runs.final.tolist() == [40, 60]
+    (method,) = methods_of(pd.read_csv(tmp_path / "scores.csv"))
+    assert method.runs.final.tolist() == [40, 60]

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from orchestrator.statistics import bootstrap_items
-from tests.scores import arms_of, flat
+from tests.scores import flat, methods_of
 
 RANDOM = np.random.default_rng(0)
 EASE = RANDOM.normal(60, 20, 12)
@@ -51,7 +51,7 @@ def test_tasks_weigh_alike_and_a_patient_in_two_tasks_is_drawn_for_both():
 def test_only_the_final_models_of_the_means_runs_count():
     final = pd.concat([items(EASE), items(EASE - 50, seed=1)]).assign(step=1)
     table = pd.concat([final, items(EASE - 9).assign(step=0)])
-    assert bootstrap_items(table, arms_of(flat({"a": [0]})))["mean"][0] == pytest.approx(
+    assert bootstrap_items(table, methods_of(flat({"a": [0]})))["mean"][0] == pytest.approx(
         EASE.mean()
     )
     assert bootstrap_items(table, split="val").empty

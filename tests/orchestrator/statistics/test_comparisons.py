@@ -7,14 +7,14 @@ from scipy import stats
 
 from orchestrator.statistics import compare
 from orchestrator.statistics.comparisons import reversal_chance
-from tests.scores import arms_of, flat
+from tests.scores import flat, methods_of
 
 BASE = {"a>b": [10, 40, 70], "b>a": [20, 50, 80]}
 AHEAD = {"a>b": [12, 43, 73], "b>a": [22, 53, 82]}
 
 
 def test_pairing_finds_a_lead_that_the_seeds_would_drown():
-    table = compare(arms_of(flat(BASE, "base"), flat(AHEAD, "ahead")))
+    table = compare(methods_of(flat(BASE, "base"), flat(AHEAD, "ahead")))
     assert list(table.better) == ["ahead", "ahead"]  # A higher final score, and less forgetting.
     row, test = table.iloc[0], stats.ttest_rel([17, 48, 77.5], [15, 45, 75])
     assert row.p == pytest.approx(test.pvalue)
@@ -25,7 +25,7 @@ def test_pairing_finds_a_lead_that_the_seeds_would_drown():
 
 def test_more_methods_mean_a_stronger_correction():
     others = [flat({"a>b": [n, 0, 1], "b>a": [0, 1, 0]}, f"other{n}") for n in range(12)]
-    table = compare(arms_of(flat(BASE, "base"), flat(AHEAD, "ahead"), *others))
+    table = compare(methods_of(flat(BASE, "base"), flat(AHEAD, "ahead"), *others))
     assert set(table.corrected_for) == {math.comb(14, 2)}
     assert set(table.better) == {"ahead"}
     assert not table.iloc[0].told_apart
@@ -38,7 +38,7 @@ def three_methods(noises):
 
 def compared(values, **options):
     tables = [flat({"a": list(row)}, f"m{number}") for number, row in enumerate(values)]
-    return compare(arms_of(*tables), ["final"], **options).set_index(["better", "worse"])
+    return compare(methods_of(*tables), ["final"], **options).set_index(["better", "worse"])
 
 
 def test_the_error_is_that_of_the_blocked_model_with_tukeys_or_dunnetts_quantile():
@@ -73,7 +73,7 @@ def test_a_leader_that_beats_the_second_beats_a_third_that_loses_every_run_by_mo
         flat(dict(zip(orders, finals, strict=True)), f"m{number}", "sample")
         for number, finals in enumerate(shared + noise - behind)
     ]
-    rows = compare(arms_of(*tables), ["final"])
+    rows = compare(methods_of(*tables), ["final"])
     assert rows.query("better == 'm0'").told_apart.all()
     assert (rows.told_apart == (rows.p < 0.05)).all()
 
@@ -81,19 +81,19 @@ def test_a_leader_that_beats_the_second_beats_a_third_that_loses_every_run_by_mo
 def test_only_shared_runs_are_compared():
     # Its mean is the higher, because it lacks the worst seed.
     partial = flat({"a>b": [None, 39, 69], "b>a": [None, 49, 79]}, "partial")
-    row = compare(arms_of(flat(BASE, "base"), partial)).iloc[0]
+    row = compare(methods_of(flat(BASE, "base"), partial)).iloc[0]
     assert (row.better, row.difference, row.seeds) == ("base", 1, 2)
 
 
 def test_methods_with_no_seed_in_common_are_not_compared():
     apart = flat(AHEAD, "ahead").eval("seed = seed + 10")
-    row = compare(arms_of(flat(BASE, "base"), apart)).iloc[0]
+    row = compare(methods_of(flat(BASE, "base"), apart)).iloc[0]
     assert math.isnan(row.difference)
     assert not row.told_apart
 
 
 def test_equal_methods_are_not_told_apart():
-    row = compare(arms_of(flat(BASE, "one"), flat(BASE, "two"))).iloc[0]
+    row = compare(methods_of(flat(BASE, "one"), flat(BASE, "two"))).iloc[0]
     assert (row.difference, row.p, row.told_apart) == (0, 1, False)
     assert math.isnan(row.reversed_1)
 

@@ -9,7 +9,7 @@ import pytest
 from orchestrator.statistics import compare, position_effects, summarise, task_scores
 from orchestrator.study.allowed import AllowedOrders
 from orchestrator.study.designs import BalancedDesign
-from tests.scores import arms_of
+from tests.scores import methods_of
 
 EVERY = [*permutations("abcd")]
 DESIGNS = {
@@ -40,13 +40,13 @@ def table(method, design, noise, level=70, luck=2, scale=1):
 @pytest.mark.parametrize("design", DESIGNS)
 @pytest.mark.parametrize(("jitter", "scale"), [(0, 1), (0.01, 1), (0.01, 0.01), (0.01, 1000)])
 def test_jitter_gives_no_interval_and_no_test(design, jitter, scale):
-    arms = arms_of(*(table(name, design, jitter, scale=scale) for name in "AB"))
+    methods = methods_of(*(table(name, design, jitter, scale=scale) for name in "AB"))
     of_noise = ["low", "order_p", "noise_floor", "worst_held_out", "order_share"]
-    assert summarise(arms)[of_noise].isna().all(axis=None)
-    assert summarise(arms)["mean"][0] == pytest.approx(arms[0].runs.final.mean())
-    assert not compare(arms).told_apart.any()
-    assert position_effects(arms[0]).low.isna().all()
-    assert task_scores(arms[0]).noise_floor.isna().all()
+    assert summarise(methods)[of_noise].isna().all(axis=None)
+    assert summarise(methods)["mean"][0] == pytest.approx(methods[0].runs.final.mean())
+    assert not compare(methods).told_apart.any()
+    assert position_effects(methods[0]).low.isna().all()
+    assert task_scores(methods[0]).noise_floor.isna().all()
 
 
 @pytest.mark.parametrize("design", DESIGNS)
@@ -54,17 +54,17 @@ def test_jitter_gives_no_interval_and_no_test(design, jitter, scale):
     ("level", "noise", "scale"), [(70, 0.1, 1), (70, 0.1, 0.01), (99.5, 0.02, 1), (0.3, 0.002, 1)]
 )
 def test_honest_low_noise_keeps_its_interval(design, level, noise, scale):
-    arms = arms_of(table("A", design, noise, level, luck=0.03, scale=scale))
-    assert summarise(arms).low.notna()[0]
+    methods = methods_of(table("A", design, noise, level, luck=0.03, scale=scale))
+    assert summarise(methods).low.notna()[0]
 
 
 def test_a_steady_final_score_of_a_training_that_varies_keeps_its_interval():
     steady, varied = table("A", "all", 0.001), table("A", "all", 1)
-    assert summarise(arms_of(steady[steady.step == 4], varied[varied.step < 4])).low.notna()[0]
+    assert summarise(methods_of(steady[steady.step == 4], varied[varied.step < 4])).low.notna()[0]
 
 
 def test_one_idle_method_leaves_the_others_their_test():
     tables = table("A", "all", 0.01, 90), table("B", "all", 1, 80), table("C", "all", 1, 70)
-    pairs = compare(arms_of(*tables), ["final"]).set_index(["better", "worse"]).told_apart
+    pairs = compare(methods_of(*tables), ["final"]).set_index(["better", "worse"]).told_apart
     assert pairs.to_dict() == {("A", "B"): False, ("A", "C"): False, ("B", "C"): True}
-    assert compare(arms_of(*tables, trust_seeds=["A"]), ["final"]).told_apart.all()
+    assert compare(methods_of(*tables, trust_seeds=["A"]), ["final"]).told_apart.all()

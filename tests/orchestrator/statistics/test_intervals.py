@@ -9,7 +9,7 @@ from benchmarks.coverage import coverage, false_alarms
 from benchmarks.sweeps import Table
 from orchestrator.statistics import Grid, estimate_mean, summarise
 from orchestrator.statistics.intervals import variance_components
-from tests.scores import arms_of, flat
+from tests.scores import flat, methods_of
 
 VALUES = np.array([[1.0, 3.0], [4.0, 8.0], [10.0, 10.0]])
 
@@ -76,5 +76,5 @@ def test_intervals_cover_and_the_test_of_order_seldom_cries_wolf(design):
 @pytest.mark.parametrize(("scale", "top"), [(1, 100), (0.01, 1)])
 def test_an_interval_stays_inside_the_scores_range(scale, top):
     table = flat({"a": [2, 99]})
-    row = summarise(arms_of(table.assign(value=scale * table.value))).iloc[0]
+    row = summarise(methods_of(table.assign(value=scale * table.value))).iloc[0]
     assert (row.low, row.high) == (0, top)

@@ -8,7 +8,7 @@ from scipy import stats
 from orchestrator.statistics import compare, summarise
 from orchestrator.study.allowed import AllowedOrders
 from orchestrator.study.designs import BalancedDesign
-from tests.scores import arms_of, flat
+from tests.scores import flat, methods_of
 
 ALLOWED = AllowedOrders("abcd")
 DESIGN = BalancedDesign(ALLOWED, 0, 0).first(34)
@@ -34,7 +34,7 @@ def loop(finals, method="m", order_seed=0):
 
 
 def final(table):
-    return summarise(arms_of(table)).iloc[0]
+    return summarise(methods_of(table)).iloc[0]
 
 
 def t_interval(values):
@@ -71,8 +71,8 @@ def test_another_tools_loop_has_the_t_interval_over_its_runs():
 
 def test_such_loops_are_paired_only_if_they_ran_the_same_orders():
     ahead = loop(FINALS[:8] + 20 + NOISE[8:16], "ahead")
-    paired = compare(arms_of(ahead, loop(FINALS[:8]))).iloc[0]
+    paired = compare(methods_of(ahead, loop(FINALS[:8]))).iloc[0]
     assert (paired.low, paired.high) == t_interval(20 + NOISE[8:16])
-    apart = compare(arms_of(ahead, loop(FINALS[:8], order_seed=1))).iloc[0]
+    apart = compare(methods_of(ahead, loop(FINALS[:8], order_seed=1))).iloc[0]
     assert (paired.paired, apart.paired, apart.told_apart) == (True, False, True)
     assert apart.high - apart.low > 3 * (paired.high - paired.low)

@@ -15,7 +15,7 @@ from orchestrator.statistics.precision import (
     width_of,
 )
 from orchestrator.study.allowed import AllowedOrders
-from tests.scores import arms_of, noisy
+from tests.scores import methods_of, noisy
 
 
 def test_a_stopping_rule_widens_intervals_and_p_values_alike():
@@ -51,19 +51,19 @@ def test_a_sweep_of_the_size_that_a_pilot_names_has_about_that_width():
 def test_the_forecast_for_the_present_size_is_the_reports_interval_with_its_floor():
     table = noisy()
     third = table.query("method == 'weak'").assign(method="third", value=table.value * 0.9)
-    arms = arms_of(table, third.dropna())
-    comparison, row = Comparison(arms, "final"), compare(arms).iloc[0]
+    methods = methods_of(table, third.dropna())
+    comparison, row = Comparison(methods, "final"), compare(methods).iloc[0]
     lead = comparison.lead(*comparison.listed()[0])
     assert width_of(lead) == pytest.approx(row.high - row.low)
-    for question in (lead, arms[0].sample("final")):
+    for question in (lead, methods[0].sample("final")):
         sizes, width = shared_seed_sizes([question], 3, 6), width_of(question)
         assert [sizes.cheapest(width * slack).seeds for slack in (1.001, 0.999)] == [3, 4]
 
 
 def test_the_advice_names_a_balanced_design_where_that_is_cheapest():
-    rows = precision_table(arms_of(noisy(tasks=4)), ["final"])
+    rows = precision_table(methods_of(noisy(tasks=4)), ["final"])
     assert {*zip(rows.arm, rows.against, strict=True)} == {("strong", ""), ("strong", "weak")}
     row = rows.iloc[-1]
     assert row.width < row.width_now
     assert (row.arguments, row.trainings) == (f"orders=balanced:{row.orders}", 4 * row.orders)
-    assert precision_table(arms_of(noisy(seeds=1))).empty
+    assert precision_table(methods_of(noisy(seeds=1))).empty

@@ -5,7 +5,7 @@ from benchmarks.synthetic import Tree
 from orchestrator.statistics import summarise
 from orchestrator.statistics.intervals import variance_components
 from orchestrator.statistics.summary import lowest_held_out, noise_ranges, order_range
-from tests.scores import arms_of, flat
+from tests.scores import flat, methods_of
 
 
 def noise(seeds, sweeps=1000):
@@ -15,7 +15,7 @@ def noise(seeds, sweeps=1000):
 
 def test_the_summary_worked_by_hand():
     finals = {"a>b>c": [10, 30], "b>a>c": [20, 16], "c>a>b": [50, 60]}
-    summary = summarise(arms_of(flat(finals, source="list"))).set_index("score")
+    summary = summarise(methods_of(flat(finals, source="list"))).set_index("score")
     final = summary.loc["final"]
     assert (final["mean"], final["range"], final.sd) == pytest.approx((31, 37, 433**0.5))
     assert (final.worst_order, final.worst, final.worst_tenth) == ("b>a>c", 18, 18)
@@ -36,7 +36,7 @@ def test_the_summary_worked_by_hand():
 def test_the_worst_tenth_rounds_up():
     orders = [">".join("abcd"[task] for task in order) for order in Tree(4).orders]
     table = flat({order: [score] for score, order in enumerate(orders)})
-    final = summarise(arms_of(table)).iloc[0]
+    final = summarise(methods_of(table)).iloc[0]
     assert final.worst_tenth == (0 + 1 + 2) / 3
     assert final[["low", "noise_floor", "worst_held_out", "order_share"]].isna().all()
 

@@ -1,7 +1,7 @@
 import pytest
 
 from orchestrator.statistics import disparity, forgetting_curves, task_scores
-from tests.scores import arms_of, noisy
+from tests.scores import methods_of, noisy
 
 TABLE = noisy().query("method == 'weak'")
 TABLE = TABLE.assign(
@@ -10,8 +10,8 @@ TABLE = TABLE.assign(
 
 
 def test_task_scores_and_disparity_match_a_plain_calculation():
-    (arm,) = arms_of(TABLE)
-    found, end = task_scores(arm), TABLE[TABLE.step == 3]
+    (method,) = methods_of(TABLE)
+    found, end = task_scores(method), TABLE[TABLE.step == 3]
     moments = {"untrained": "step == 0", "just_learned": "step == position", "at_end": "step == 3"}
     for name, rows in moments.items():
         assert list(found[name]) == pytest.approx(
@@ -20,7 +20,7 @@ def test_task_scores_and_disparity_match_a_plain_calculation():
     by_order = end.pivot_table("value", "order", "task")
     ranges = by_order.max() - by_order.min()
     assert list(found["range"]) == pytest.approx(list(ranges))
-    whole = disparity(arm)
+    whole = disparity(method)
     assert (whole["mean_disparity"], whole["max_disparity"]) == pytest.approx(
         (ranges.mean(), ranges.max())
     )
@@ -29,4 +29,4 @@ def test_task_scores_and_disparity_match_a_plain_calculation():
 
 def test_curves_match_a_plain_calculation():
     expected = TABLE.groupby(["position", "step"]).value.mean()
-    assert list(forgetting_curves(*arms_of(TABLE))["mean"]) == pytest.approx(list(expected))
+    assert list(forgetting_curves(*methods_of(TABLE))["mean"]) == pytest.approx(list(expected))
