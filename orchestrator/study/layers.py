@@ -133,10 +133,7 @@ def argument_layer(argument: str) -> Layer:
         raise InputError(f"'{argument}' is not key=value. --help lists the keys.")
     with _reading(argument):
         is_yaml = text[0] in "[{" or text == "null" or QUOTED.fullmatch(text)
-        config = OmegaConf.create()
-        OmegaConf.update(config, _bare(key), yaml.load(text, TextLoader) if is_yaml else text)
-        layer: Any = OmegaConf.to_container(config)
-    return layer
+        return nested(_bare(key), yaml.load(text, TextLoader) if is_yaml else text)
 
 
 def _bare(path: str) -> str:

@@ -179,3 +179,11 @@ def test_the_resolved_settings_are_a_study_file(tmp_path, study):
         first.methods,
         first.orders,
     )
+
+
+@pytest.mark.parametrize(
+    "argument", ["out=${", "train..lr=1", ".=1", "seeds[0]=1", "out=${absent}"]
+)
+def test_an_odd_argument_is_refused(argument):
+    with pytest.raises(InputError):
+        load_study([argument])
