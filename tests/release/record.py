@@ -1,4 +1,4 @@
-"""python -m tests.release.record
+"""python -m tests.release.record [ARCHIVE]
 
 Writes `recorded/` from the code in the working folder. What is there now came from the first
 release, with the real data at hand:
@@ -7,6 +7,8 @@ release, with the real data at hand:
     cp -r tests/release ../release/tests/
     (cd ../release && python -m tests.release.record)
     cp -r ../release/tests/release/recorded tests/release/
+
+With the name of an archive it writes only that, as `written-f276458.zip` was from that commit.
 
 Do the same to guard another case. Never run it on newer code to make a test pass. If a correction
 must move released keys, remove the cases that it affects, and say why in the commit.
@@ -56,29 +58,29 @@ def settings():
     return [{"studies": studies, "settings": shared} for studies, shared in groups.items()]
 
 
-def write_store(folder):
-    for name, command in test_store.SWEEPS.items():
+def write_store(folder, archive_name):
+    for name, command in test_store.ARCHIVES[archive_name].items():
         arguments = [*command.split(), *IN_THIS_PROCESS, f"out=results/{name}"]
         sweep = [sys.executable, "-m", "orchestrator.sweep", *arguments]
         subprocess.run(sweep, cwd=folder, env=environment(folder), check=True)
     for file in folder.glob("results/*/study.yaml"):
         file.write_text(file.read_text().replace(str(folder), test_store.PLACEHOLDER))
-    with zipfile.ZipFile(RECORDED / "written.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(RECORDED / archive_name, "w", zipfile.ZIP_DEFLATED) as archive:
         for path in sorted([*folder.glob("store/**/*"), *folder.glob("results/**/*")]):
             if not LEFT_OUT & set(path.parts):
                 archive.write(path, path.relative_to(folder))
 
 
-def main():
+def main(archive_name=None):
     RECORDED.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch).resolve()
         copy_project(folder)
         os.chdir(folder)
-        for record in (keys, names, settings):
+        for record in () if archive_name else (keys, names, settings):
             (RECORDED / f"{record.__name__}.json").write_text(json.dumps(record(), indent=1) + "\n")
-        write_store(folder)
+        write_store(folder, archive_name or "written.zip")
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -1,4 +1,4 @@
-"""A store and three results folders that the release wrote. Today's code must reuse them whole."""
+"""Stores and results folders that releases wrote. Today's code must reuse them whole."""
 
 import zipfile
 
@@ -19,15 +19,24 @@ SWEEPS = {
     "vqa": "study=vqa.yaml methods=majority,question_lookup tasks=colour,size",
     "script": "problem=script.py data_root=numbers orders=[a>b>c,c>a>b] seeds=2 keep=final",
 }
+LATER_SWEEPS = {
+    "command": "study=command/study.yaml orders=[a>b>c,c>a>b] seeds=1,2",
+    "classes": "problem=grouped.py increment=2 orders=sample:2 seeds=1",
+    "balanced": "problem=noisy.py tasks=a,b,c orders=balanced:6 seeds=1",
+}
+ARCHIVES = {"written.zip": SWEEPS, "written-f276458.zip": LATER_SWEEPS}
+EVERY_SWEEP = SWEEPS | LATER_SWEEPS
 PLACEHOLDER = "(the working folder)"
 """In the archive, it stands where the release wrote that folder's absolute path."""
 COMPUTED = ("checkpoints", "predictions", "prepared", "records", "scores")
 
 
 @pytest.fixture
-def written(project):
-    """The working folder as the release left it."""
-    with zipfile.ZipFile(RECORDED / "written.zip") as archive:
+def written(project, request):
+    """The working folder as the release left it that ran the test's sweep."""
+    name = request.node.callspec.params["name"] if hasattr(request.node, "callspec") else "script"
+    file = next(file for file, sweeps in ARCHIVES.items() if name in sweeps)
+    with zipfile.ZipFile(RECORDED / file) as archive:
         archive.extractall(project)
     for file in project.glob("results/*/study.yaml"):
         file.write_text(file.read_text().replace(PLACEHOLDER, str(project)))
@@ -46,10 +55,10 @@ def tables_of(out):
     return {file.name: pd.read_csv(file, dtype=str) for file in files if file.exists()}
 
 
-@pytest.mark.parametrize("name", SWEEPS)
+@pytest.mark.parametrize("name", EVERY_SWEEP)
 def test_the_same_command_computes_nothing_and_writes_to_its_old_folder(written, sweep, name):
     stored, released = computed(written), tables_of(written / "results" / name)
-    swept = sweep(*SWEEPS[name].split(), *IN_THIS_PROCESS, out=f"results/{name}")
+    swept = sweep(*EVERY_SWEEP[name].split(), *IN_THIS_PROCESS, out=f"results/{name}")
     assert swept.status == 0, swept.said
     assert computed(written) == stored
     assert swept.plan["trainings_cached"] == swept.plan["trainings"]
@@ -60,10 +69,11 @@ def test_the_same_command_computes_nothing_and_writes_to_its_old_folder(written,
 
 
 @pytest.mark.parametrize(
-    ("name", "order", "points"), [("segmentation", "png>jpeg>nifti", 1), ("script", "a>c>b", 0)]
+    ("name", "order", "points"),
+    [("segmentation", "png>jpeg>nifti", 1), ("script", "a>c>b", 0), ("command", "a>c>b", 0)],
 )
 def test_a_new_order_goes_on_from_the_released_checkpoints(written, sweep, name, order, points):
-    arguments = [*SWEEPS[name].split(), *IN_THIS_PROCESS, f"orders={order}"]
+    arguments = [*EVERY_SWEEP[name].split(), *IN_THIS_PROCESS, f"orders={order}"]
     stored = computed(written)
     continued, afresh = sweep(*arguments), sweep(*arguments, "store=another")
     assert (continued.status, afresh.status) == (0, 0), continued.said + afresh.said
@@ -110,7 +120,7 @@ def test_results_loads_a_vqa_memory_that_answers(written):
 
 
 @pytest.mark.usefixtures("without_figures")
-@pytest.mark.parametrize("name", SWEEPS)
+@pytest.mark.parametrize("name", EVERY_SWEEP)
 def test_the_report_reads_a_released_folder(written, monkeypatch, name):
     scores = f"scores=results/{name}/scores.csv"
     assert command(monkeypatch, "orchestrator.report", scores, "out=again") == 0

@@ -1,0 +1,2 @@
+def next_total(before, step):
+    return before / 2 + step

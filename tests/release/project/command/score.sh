@@ -1,0 +1,1 @@
+echo "{\"accuracy\": $(cat "$1/total")}" > "$3/scores.json"

@@ -1,0 +1,2 @@
+def of(task):
+    return "abc".index(task) + 1
