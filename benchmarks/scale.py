@@ -85,7 +85,7 @@ def replay(gpus, design):
             needed[node.key] = STATE_GB * (1 if node.kind == "fit" else node.method.memory_size)
         resume_files = sum(job[0].trains for _, _, job in running) * RESUME_STATES * STATE_GB
         peak = max(peak, sum(needed.values()) + resume_files)
-        needed = {key: size for key, size in needed.items() if scheduler.urgency(key)}
+        needed = {key: size for key, size in needed.items() if scheduler.needs(key)}
         if rest:
             begin(rest, 0)
     work = sum(lasts.values())

@@ -13,7 +13,7 @@ from typing import Any
 import pandas as pd
 
 from orchestrator.cluster.site import find_site
-from orchestrator.execution.calls import scoring_stage
+from orchestrator.execution.calls import loaded, scoring_stage
 from orchestrator.execution.checkpoints import from_bytes
 from orchestrator.execution.driver import Round
 from orchestrator.execution.executors import execute
@@ -120,10 +120,6 @@ class Results:
             raise InputError(f"there is no store at {store.location}; work where the sweep ran")
         fetch_data([study])
         recall(study, store)
-        if study.code.sources:
-            # This saves the module-level objects before a `predict` can change them.
-            with user_code.as_imported():
-                pass
         compute = Compute(**self.plan["compute"])
         sampler = make_sampler(study, None, compute, Clock(store, workers=1))
         if sampler.id != self.plan["sweep"]:
@@ -178,4 +174,5 @@ def _stored(node: Node, store: Store) -> State | None:
         return from_bytes(store.checkpoint(node.key))
     folders = FolderCheckpoints(store, Path(tempfile.mkdtemp(prefix="sweep-model-")))
     atexit.register(folders.close)
-    return folders.get(node.key)
+    held = folders.get(node.key)
+    return loaded(held.checkpoint) if held else None

@@ -57,7 +57,7 @@ def run_study(study: Study) -> Ended:
     preview = [make_plan(graph, store) for graph in sampler.preview] or loop.first_plans
     graphs = [plan.graph for plan in preview]
     as_given, *_ = [make_plan(graph, store) for graph in sampler.as_given] or preview
-    costs, notes = estimate(preview, site.workers, store), notes_on(studies, as_given, store)
+    costs, notes = estimate(preview, site.workers, store), notes_on(studies, as_given)
     rows = {**sampler.describe(graphs), **site.plan_rows}
     print(describe_plan(study, costs, rows, as_given, store, notes))
     check = partial(check_machines, site, store, costs)

@@ -32,7 +32,7 @@ from orchestrator.results.search_tables import search_tables, trial_table, write
 from orchestrator.results.tables import make_tables
 from orchestrator.store import Store
 from orchestrator.wording import count, duration, size
-from trainables import OUTSIDE_STATE, InputError
+from trainables import InputError
 
 WITHOUT_THE_SPACE = "# The study without the space, with the chosen settings:"
 
@@ -154,7 +154,6 @@ def _write_results(
     items = write_items(out / "items.parquet", scored, store)
     warnings = [
         *_warn_of_infinite_metrics(scored),
-        *_warn_of_changes_outside_the_state(scored.graph, tables["stages"]),
         *_warn_of_stray_directions(scored.graph, tables["scores"]),
         *note_replaced_scores(out, tables["scores"]),
         *items.notes,
@@ -192,23 +191,6 @@ def _warn_of_infinite_metrics(scored: ScoredGraph) -> Iterator[str]:
         yield (
             f"{metric} on {task} was NaN or infinite for {count(len(keys), 'model')}, and is "
             f"missing there. Their other metrics are kept. A mean of {metric} leaves them out."
-        )
-
-
-def _warn_of_changes_outside_the_state(graph: Graph, stages: pd.DataFrame) -> Iterator[str]:
-    if OUTSIDE_STATE in stages:
-        names = {name for names in stages[OUTSIDE_STATE].dropna() for name in names.split(", ")}
-        if not graph.study.problem.uses_torch:
-            yield (
-                f"command.train wrote outside {{out}}: {', '.join(sorted(names))}. All orders "
-                "share that, so leave in {out} whatever the next task needs. Name a cache or a "
-                "log in ignore_changes=, or it will count as an input."
-            )
-            return
-        yield (
-            f"Training changed what is not in its state: {', '.join(sorted(names))}. Module-level "
-            "objects are put back before each call, and files are shared by all orders, so return "
-            "in the state whatever the next task needs. To cache data, use functools.cache."
         )
 
 

@@ -7,8 +7,10 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
+from orchestrator.execution import driver
 from orchestrator.sweep import main
 from tests.sweeps import REAL_COMMAND, SMALL_DEMO, Swept, run
+from tests.toys import isolates_all_but_toys
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")
@@ -18,6 +20,7 @@ for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI"):
     os.environ.pop(name, None)
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["OMP_NUM_THREADS"] = "1"  # Tests run side by side, a core each.
+driver.isolates = isolates_all_but_toys
 gc.set_threshold(50_000)  # With torch and transformers loaded, a full collection takes a second.
 
 

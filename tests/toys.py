@@ -135,3 +135,8 @@ def _prepare(trouble, stage, folder):
     if trouble:
         raise InputError("b.png is unreadable") if trouble == "input" else RuntimeError("no luck")
     (folder / "data").touch()
+
+
+def isolates_all_but_toys(study):
+    """These stand for built-in code, which runs in the worker's own process."""
+    return bool(study.code.sources.keys() - {"tests", "tests.toys"})

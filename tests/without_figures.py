@@ -3,9 +3,12 @@
 import runpy
 import sys
 
+from orchestrator.execution import driver
 from orchestrator.sweep import __file__ as command
+from tests.toys import isolates_all_but_toys
 
 if __name__ == "__main__":
+    driver.isolates = isolates_all_but_toys
     if "dry_run=true" not in sys.argv:
         from orchestrator.report import page
 

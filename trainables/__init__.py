@@ -8,6 +8,7 @@ examples/split_digits.py does. Each row imports only the rows below it:
     classification
     methods, user_code  the general methods; a user's scripts, commands and classes
     training, data      the training loop; reading tables and images
+    supervision         running a program, and seeing which files it opens
     interface           `Problem`, `Method`, and the `Stage` that they are given
     groups, directions  the names of an order's steps; which way a metric is better
     reading, hashing    typed values from text; digests
@@ -17,7 +18,7 @@ The orchestrator uses only the names below, and docs/development.md says which o
 Importing them does not load torch.
 """
 
-from trainables import user_code
+from trainables import supervision, user_code
 from trainables.data.names import plain_name
 from trainables.data.tables import open_table
 from trainables.directions import (
@@ -38,6 +39,7 @@ from trainables.groups import (
     spelled_order,
 )
 from trainables.hashing import (
+    Fingerprint,
     Signature,
     content_digest,
     digest,
@@ -45,10 +47,10 @@ from trainables.hashing import (
     fingerprinted,
     known_digests,
     signature,
+    stream_digest,
 )
 from trainables.interface import (
     ITEM_COUNT,
-    OUTSIDE_STATE,
     Folder,
     ItemScore,
     Method,
@@ -65,12 +67,14 @@ from trainables.interface import (
 from trainables.methods.sequential import Sequential
 from trainables.reading import from_text, is_union, literal, validated, without_none
 from trainables.settings import AS_TEXT, InputError, Json, Kind, Settings, default_of, setting
+from trainables.supervision import Access
 from trainables.training import workers
 from trainables.training.learner import Batch, GradientProblem, Learner, Training, stops_early
 from trainables.training.seeding import (
     derive_seed,
     make_deterministic,
     seed_everything,
+    seeded,
     torch_settings,
 )
 from trainables.user_code.added_metrics import AddedMetric
@@ -95,15 +99,16 @@ __all__ = [
     "AS_TEXT",
     "BASELINES",
     "ITEM_COUNT",
-    "OUTSIDE_STATE",
     "PEAK_MEMORY",
     "PROBLEMS",
+    "Access",
     "AddedMetric",
     "Batch",
     "Command",
     "CommandFailed",
     "CommandMethod",
     "Direction",
+    "Fingerprint",
     "Folder",
     "GradientProblem",
     "InputError",
@@ -153,6 +158,7 @@ __all__ = [
     "script_name",
     "script_problem",
     "seed_everything",
+    "seeded",
     "setting",
     "short_order",
     "short_step",
@@ -161,6 +167,8 @@ __all__ = [
     "spelled",
     "spelled_order",
     "stops_early",
+    "stream_digest",
+    "supervision",
     "torch_settings",
     "user_code",
     "validated",

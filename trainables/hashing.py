@@ -6,11 +6,9 @@ import os
 import re
 import stat
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import IO, NamedTuple
 
 from trainables.settings import Json
 
@@ -50,7 +48,6 @@ fingerprinted: dict[str, Fingerprint] = {}
 known_digests: dict[str, tuple[list[int], str]] = {}
 """For large files by their real paths, a `_stamp` and the digest of the bytes that had it. The
 store keeps them from one command to the next, so that models and data are not read each time."""
-_is_planning = ContextVar("is_planning", default=True)
 
 
 def digest(value: Json) -> str:
@@ -69,8 +66,7 @@ def file_digest(path: Path) -> str:
     The file is remembered, and the sweep stops if it changes while stages read it.
     """
     fingerprint = Fingerprint(signature(path), _bytes_digest(path))
-    if _is_planning.get():
-        fingerprinted[os.path.realpath(path)] = fingerprint
+    fingerprinted[os.path.realpath(path)] = fingerprint
     return fingerprint.digest
 
 
@@ -125,16 +121,6 @@ def signature(path: str | Path) -> Signature | None:
     return Signature(is_folder, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
-@contextmanager
-def outside_keys() -> Iterator[None]:
-    """Within it `file_digest` remembers no file: in a user's stage or import, it makes no key."""
-    token = _is_planning.set(False)
-    try:
-        yield
-    finally:
-        _is_planning.reset(token)
-
-
 def _bytes_digest(path: Path) -> str:
     with path.open("rb") as file:
         # Of the open file, since NFS answers for a closed one from what it saw a minute ago.
@@ -143,13 +129,13 @@ def _bytes_digest(path: Path) -> str:
         known_stamp, known_digest = known_digests.get(name, (None, ""))
         if stamp and stamp == known_stamp:
             return known_digest
-        found = _read_digest(file)
+        found = stream_digest(file)
     if stamp:
         known_digests[name] = stamp, found
     return found
 
 
-def _read_digest(file: BinaryIO) -> str:
+def stream_digest(file: IO[bytes]) -> str:
     hasher = hashlib.sha256()
     while block := file.read(1 << 20):
         hasher.update(block)

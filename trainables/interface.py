@@ -40,8 +40,6 @@ Metrics = Mapping[str, float]
 """Scores in points or in their own unit. A metric that is undefined on a split is left out."""
 ITEM_COUNT = "items"
 """In an order of classes, the entry of a group's metrics that says how many items were scored."""
-OUTSIDE_STATE = "changed_outside_the_state"
-"""In a stage's log: the module-level objects and the files through which it may hand things on."""
 
 
 @dataclass(frozen=True)

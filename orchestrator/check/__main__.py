@@ -2,12 +2,10 @@
 
 Checks each of the study's methods, and so its problem, on three tasks and the first seed:
 
-  repeats         the same call gives the same bits
-  leaves inputs   it does not change the state or the memory that it is given
-  survives saving a new process, given only what was saved, gives the same bits
+  repeats         a new process gives the same bits and the same scores
   shares safely   a run alone gives the same as one that shares its stages
 
-That is about 30 trainings a method, in one process, so make them short: train.epochs=1.
+That is about 20 trainings a method, one after another, so make them short: train.epochs=1.
 """
 
 import sys
@@ -27,9 +25,9 @@ def _check(arguments: Sequence[str]) -> int:
     from orchestrator.check.contract import check
 
     passed = True
-    for name, faults in check(study):
-        print(f"{name}: {'FAILED' if faults else 'passed'}", *faults, sep="\n  ", flush=True)
-        passed &= not faults
+    for name, fault in check(study):
+        print(f"{name}: FAILED\n  {fault}" if fault else f"{name}: passed", flush=True)
+        passed &= not fault
     return SUCCESS if passed else STAGES_FAILED
 
 

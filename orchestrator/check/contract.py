@@ -1,229 +1,111 @@
-"""The checks, and what to fix when one fails."""
+"""The checks, and what to fix when one fails. Each is a small sweep in a store of its own."""
 
-import hashlib
-import multiprocessing
-import pickle
-import shutil
 import tempfile
-import traceback
-from collections.abc import Iterator, Mapping
-from concurrent.futures import Executor, ProcessPoolExecutor
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from orchestrator.cluster.site import Site, find_site
-from orchestrator.execution.calls import compute, computing, evaluate, scoring_stage, stage_of
-from orchestrator.execution.checkpoints import from_bytes, to_bytes
+from orchestrator.execution.checkpoints import from_bytes
 from orchestrator.execution.driver import Round
 from orchestrator.execution.executors import execute
 from orchestrator.execution.preflight import check_gpu
+from orchestrator.execution.runner import close_runners
 from orchestrator.pipeline import open_store
 from orchestrator.planning.graph import Graph
-from orchestrator.planning.nodes import Compute, Evaluation, Node
 from orchestrator.planning.plan import make_plan
-from orchestrator.store import Store, StoredMetrics
-from orchestrator.store.files import SCRATCH
+from orchestrator.store import Store
 from orchestrator.study import Study
 from orchestrator.study.designs import OrderDesign
-from trainables import Folder, InputError, State, seed_everything, user_code
+from trainables import InputError
 
-FIXES = {
-    "repeats": "Draw only from the global generators, which are seeded before each call, or from "
-    "one made from the seed. Keep nothing in globals or on self between calls.",
-    "leaves inputs": "Clone a tensor, or copy the dict, before you change it.",
-    "survives saving": "Return all that later calls need, and keep none of it in globals, caches "
-    "or on self. Sort a set before you loop over it, and do not use hash() of text.",
-    "shares safely": "Correct or remove the method's acting, equivalent, restarts or apart, and "
-    "check that `memory_size` is above 0 wherever a memory is read.",
-}
-
-
-Call = tuple[Node, Evaluation | None]
-"""A fit or a consolidation, or one score of a fit's result."""
-Result = Mapping[str, str] | StoredMetrics
-"""A fingerprint of each tensor, or the metrics."""
+REPEATS = (
+    "repeats: {} gave, in a new process, another '{}'. Draw only from the global generators, which "
+    "are seeded before each call, or from one made from the seed. Sort a set before you loop over "
+    "it, and do not use hash() of text."
+)
+SHARES = (
+    "shares safely: {} gave, alone, another '{}'. Correct or remove the method's acting, "
+    "equivalent, restarts or apart, and check that `memory_size` is above 0 wherever a memory is "
+    "read."
+)
 
 
-@dataclass(frozen=True)
-class Bench:
-    """Calls nodes one at a time, and keeps their results in a folder that is not the store."""
-
-    code: user_code.Code
-    """First, as in a job."""
-    store: Store
-    compute: Compute
-    folder: Path
-
-    def result(self, call: Call) -> tuple[Result, list[str]]:
-        """What a call returns, and the tensors of its arguments that it changed."""
-        (self.folder / SCRATCH).mkdir(exist_ok=True)
-        node, _ = call
-        scratch = tempfile.TemporaryDirectory(dir=self.folder / SCRATCH)
-        with scratch as workspace, computing(node.problem, self.compute):
-            return self._result(call, Path(workspace))
-
-    def _result(self, call: Call, workspace: Path) -> tuple[Result, list[str]]:
-        node, evaluation = call
-        inputs = [node] if evaluation else [node.state, node.memory]
-        given = [self._saved(source, workspace) for source in inputs]
-        before = [*map(fingerprints, given)]
-        places: dict[str, Any] = {"workspace": workspace, "output": workspace / "output"}
-        result: Result
-        if evaluation:
-            stage = scoring_stage(node, evaluation, self.store, self.compute.device)
-            stage = replace(stage, threads=self.compute.threads, **places)
-            result = evaluate(evaluation, stage, *given)
-        else:
-            stage = stage_of(node, node.prefix[-1], node.prepared, self.store, self.compute)
-            state = compute(node, replace(stage, **places), *given)
-            self._save(node, state)
-            result = fingerprints(state)
-        after = map(fingerprints, given)
-        return result, [
-            name for pair in zip(before, after, strict=True) for name in differing(*pair)
-        ]
-
-    def _save(self, node: Node, state: State) -> None:
-        """A folder replaces the last, so that the scores which follow are of this training."""
-        path = self.folder / node.key
-        if isinstance(state, Folder):
-            shutil.rmtree(path, ignore_errors=True)
-            shutil.copytree(state.path, path)
-        elif not path.exists():
-            path.write_bytes(to_bytes(state))
-
-    def _saved(self, node: Node | None, workspace: Path) -> State:
-        if not (node and node.prefix):
-            return {}
-        path = self.folder / node.key
-        if path.is_dir():
-            return Folder(shutil.copytree(path, workspace / node.key))
-        return from_bytes(path.read_bytes()) or {}
-
-
-def fingerprints(state: State) -> dict[str, str]:
-    """A folder has none, since it may well hold paths and times. It is known by its scores."""
-    return {
-        name: hashlib.sha256(to_bytes({"": tensor})).hexdigest() for name, tensor in state.items()
-    }
-
-
-def differing(first: Result, second: Result) -> list[str]:
-    return [name for name in {**first, **second} if first.get(name) != second.get(name)]
-
-
-def check(study: Study) -> Iterator[tuple[str, list[str]]]:
-    """Each method, and its faults."""
+def check(study: Study) -> Iterator[tuple[str, str]]:
+    """Each method, and its fault if it has one."""
     store = open_store([study])
     site = find_site("inline", replace(study.settings.resources, workers=1))
     check_gpu(site, study)
     tasks = next(iter(study.orders), tuple(study.tasks))[:3]
     # Two that part at once, and two that end with the same set after the same first task.
     orders = dict.fromkeys([tasks, (tasks[0], *tasks[:0:-1]), (*tasks[1::-1], *tasks[2:])], "list")
-    settings = replace(study.settings, seeds=study.settings.seeds[:1], keep="none")
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as elsewhere:
-        for name, method in study.methods.items():
-            design = OrderDesign(study.allowed, orders=orders)
-            small = replace(study, methods={name: method}, tasks=tasks, design=design)
-            shared, alone = (
-                Graph(
-                    replace(small, settings=replace(settings, share=share)), site.compute, ["test"]
-                )
-                for share in (True, False)
-            )
-            _prepare([shared, alone], store, site)
-            with tempfile.TemporaryDirectory() as folder:
-                bench = Bench(study.code, store, site.compute, Path(folder))
-                try:
-                    faults = _faults(shared, alone, bench, elsewhere)
-                except InputError as error:
-                    faults = [f"runs: {error}"]
-                except Exception:
-                    faults = [f"runs: it raised\n{traceback.format_exc(limit=-3)}"]
-            yield name, faults
+    settings = replace(study.settings, seeds=study.settings.seeds[:1], keep="none", share=True)
+    settings = replace(settings, store=replace(settings.store, max_gb=10**6))
+    design = OrderDesign(study.allowed, orders=orders)
+    small = replace(study, tasks=tasks, design=design, settings=settings)
+    for name, method in study.methods.items():
+        shared = replace(small, methods={name: method})
+        once = replace(shared, design=replace(design, orders={tasks: "list"}))
+        alone = replace(shared, settings=replace(settings, share=False))
+        graphs = [Graph(variant, site.compute, ["test"]) for variant in (shared, once, alone)]
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                yield name, _fault(graphs, store, site, Path(folder))
+            except InputError as error:
+                yield name, f"runs: {error}"
 
 
-def _prepare(graphs: list[Graph], store: Store, site: Site) -> None:
-    """Prepared data goes to the study's store, where the sweep will find it."""
-    starts = [next(iter(graph.nodes.values())) for graph in graphs]
-    plans = [
-        make_plan(graph, store, only=start) for graph, start in zip(graphs, starts, strict=True)
-    ]
-    if any(plan.preparations for plan in plans):
-        failures = execute([Round(plans, "preparing")], store, site).failures
-        if failures:
-            raise InputError("\n".join(failure.trace for failure in failures.values()))
+def _fault(graphs: list[Graph], store: Store, site: Site, folder: Path) -> str:
+    shared, once, alone = graphs
+    first = _swept(shared, store, site, folder / "first")
+    metric, scores = shared.study.problem.metric, first.scores(shared.nodes)
+    if not any(metric in found for state in scores.values() for found in state.values()):
+        return f"runs: no score holds '{metric}'. Return it for a learned task."
+    close_runners()  # Another Python orders its sets otherwise.
+    for graph, name, fault in ((once, "again", REPEATS), (alone, "alone", SHARES)):
+        other = _swept(graph, store, site, folder / name)
+        for difference in _differences(shared, first, graph, other):
+            return fault.format(*difference)
+    return ""
 
 
-def _faults(shared: Graph, alone: Graph, bench: Bench, elsewhere: Executor) -> list[str]:
-    faults: dict[str, str] = {}
-
-    def note(check: str, call: Call, verb: str, names: list[str]) -> None:
-        if names:
-            what = f"the score on {call[1].task} after {call[0]}" if call[1] else call[0]
-            faults.setdefault(check, f"{check}: {what} {verb} '{names[0]}'. {FIXES[check]}")
-
-    results: dict[Call, Result] = {}
-    for call in _calls(shared):
-        results[call], changed = bench.result(call)
-        note("leaves inputs", call, "changed", changed)
-    if not any(shared.study.problem.metric in found for call, found in results.items() if call[1]):
-        return [
-            f"runs: no score holds '{shared.study.problem.metric}'. Return it for a learned task."
-        ]
-    repeated = _of_first_run(shared, results)
-    for call in repeated:
-        if shared.study.problem.uses_torch:
-            seed_everything("what another stage left behind")
-        note("repeats", call, "gave another", differing(results[call], bench.result(call)[0]))
-    if "repeats" in faults:  # The other checks would only say the same again.
-        return [*faults.values()]
-
-    # Backwards, so that nothing that a call leaves in the process can serve the next.
-    sent = pickle.dumps((bench, repeated[::-1]))
-    abroad = elsewhere.submit(_in_new_process, sent)
-    results |= {call: bench.result(call)[0] for call in _calls(alone)}
-    for call, found in zip(repeated[::-1], abroad.result(), strict=True):
-        note(
-            "survives saving",
-            call,
-            "gave, in a new process, another",
-            differing(results[call], found),
-        )
-    for runs in zip(shared.runs, alone.runs, strict=True) if not faults else ():
-        for steps in zip(*(run.steps[1:] for run in runs), strict=True):
-            both = (
-                [(state, evaluation) for evaluation in (None, *evaluations)]
-                for state, evaluations in steps
-            )
-            for one, other in zip(*both, strict=True):
-                note(
-                    "shares safely",
-                    other,
-                    "gave, alone, another",
-                    differing(results[one], results[other]),
-                )
-    return [*faults.values()]
+def _swept(graph: Graph, store: Store, site: Site, folder: Path) -> Store:
+    """A new store with the graph's stages. Prepared data stays in the study's, for the sweep."""
+    _run(Round([make_plan(graph, store, only=next(iter(graph.nodes.values())))]), store, site)
+    own = Store(folder)
+    own.create()
+    for key in graph.preparations:
+        own.prepared(key).symlink_to(store.prepared(key))
+        own.files.write(f"prepared/{key}.whole", b"")
+        own.put_record(key, store.record(key))
+    _run(Round([make_plan(graph, own)]), own, site)
+    return own
 
 
-def _calls(graph: Graph) -> list[Call]:
-    nodes = graph.nodes.values()
-    computed: list[Call] = [(node, None) for node in nodes if node.prefix]
-    return [*computed, *((node, evaluation) for node in nodes for evaluation in node.evaluations)]
+def _run(work: Round, store: Store, site: Site) -> None:
+    if work.plans[0].has_work:
+        with redirect_stdout(None):
+            failures = execute([work], store, site).failures
+        for error, failure in failures.items():
+            raise InputError(f"{failure.nodes[0]}: {error}\n{failure.trace}".strip())
 
 
-def _of_first_run(graph: Graph, calls: Mapping[Call, Result]) -> list[Call]:
-    nodes = {node for state, _ in graph.runs[0].steps for node in (state, state.memory)}
-    return [call for call in calls if call[0] in nodes]
-
-
-def _in_new_process(sent: bytes) -> list[Result]:
-    bench, calls = pickle.loads(sent)
-    results = []
-    for call in calls:
-        try:
-            results.append(bench.result(call)[0])
-        except Exception as error:
-            results.append({f"result: it raised {type(error).__name__}: {error}": ""})
-    return results
+def _differences(
+    graph: Graph, store: Store, other_graph: Graph, other: Store
+) -> Iterator[tuple[str, str]]:
+    """A stage or a score, and what differs in it. A command's folder is known by its scores."""
+    metric, runs = graph.study.problem.metric, {run.order: run for run in graph.runs}
+    scores, other_scores = store.scores(graph.nodes), other.scores(other_graph.nodes)
+    for run in other_graph.runs:
+        for (node, wanted), (twin, too) in zip(runs[run.order].steps, run.steps, strict=True):
+            tensors = from_bytes(store.checkpoint(node.key)) or {}
+            again = from_bytes(other.checkpoint(twin.key)) or {}
+            for name in {**tensors, **again}:
+                if not (name in tensors and name in again and tensors[name].equal(again[name])):
+                    yield str(twin), name
+            # Only the main metric, since another may be a timing.
+            for one, same in zip(wanted, too, strict=False):
+                value = scores[node.key][one.key].get(metric)
+                if value != other_scores[twin.key][same.key].get(metric):
+                    yield f"the score on {one.task} after {twin}", metric

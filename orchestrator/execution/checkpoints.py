@@ -7,16 +7,18 @@ import resource
 import shutil
 import tempfile
 import time
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, ClassVar, NamedTuple
 
 from orchestrator.store import Store
 from orchestrator.store.contents import TENSORS
 from orchestrator.store.files import BLOCK_BYTES, StoreError
-from trainables import State, workers
+from trainables import Folder, State, stream_digest, workers
 
 MAX_BYTES_IN_MEMORY = 32 * 10**6
 """A worker holds a larger checkpoint in a temporary file."""
@@ -25,110 +27,180 @@ WORK_PER_SAVE, MAX_STRETCH = 50, 12
 than `MAX_STRETCH` times store.save_minutes."""
 
 
-class TensorCheckpoints:
-    """A worker's way to the store's checkpoints. It holds those that it will read again.
+class Saved:
+    """Tensors as safetensors' bytes. A worker can hold these without loading torch."""
 
-    They are held as saved, so that each use gets its own copy, exactly as from the store.
-    """
+    def __init__(self, file: IO[bytes]) -> None:
+        self.file = file
 
-    workspace = None
+    @staticmethod
+    def of(state: State) -> "Saved":
+        from safetensors import SafetensorError
+        from safetensors.torch import save_file
 
-    def __init__(self, store: Store, sweep: str) -> None:
-        self._files, self._held = store.files, _held(sweep)
+        if sum(tensor.nbytes for tensor in state.values()) <= MAX_BYTES_IN_MEMORY:
+            return Saved(io.BytesIO(to_bytes(state)))
+        # The open file outlives its folder, and a worker that is killed leaves nothing behind.
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                save_file(_unshared(state), Path(folder, "state"), _metadata(state))
+            except SafetensorError as error:
+                raise StoreError(
+                    f"cannot hold a checkpoint in {Path(folder).parent} ({error}). Set TMPDIR to a "
+                    "folder with more room."
+                ) from None
+            return _opened(f"{folder}/state")
 
-    def holds(self, key: str) -> bool:
-        return key in self._held
+    @staticmethod
+    def read(stored: Any) -> "Saved | None":
+        """A copy of a file in the store, or None if that is cut short."""
+        size = stored.size()
+        copy = io.BytesIO() if size <= MAX_BYTES_IN_MEMORY else tempfile.TemporaryFile()  # noqa: SIM115
+        shutil.copyfileobj(stored, copy, BLOCK_BYTES)
+        copy.seek(0)
+        length = int.from_bytes(copy.read(8), "little")
+        with suppress(ValueError):
+            header = json.loads(copy.read(min(length, size)))
+            ends = (entry.get("data_offsets", [0])[-1] for entry in header.values())
+            return Saved(copy) if 8 + length + max(ends) == size else None
+        return None
 
-    def get(self, key: str) -> State | None:
-        """None if it is absent or cut short."""
-        saved = self._held.pop(key, None)
-        saved = saved or self._files.read_with(f"checkpoints/{key}{TENSORS}", _copy)
-        state = _load(saved) if saved else None
-        if saved and state is not None:
-            self._held[key] = saved
-        return state
+    def load(self) -> State:
+        """A new copy of the tensors each time."""
+        from safetensors import safe_open
 
-    def put(self, key: str, state: State, writes: bool) -> int:
-        """Returns its size. Of a stage's workers, only the one that `writes` sends it on."""
-        saved = self._held[key] = _save(state)
-        if writes:
-            self._files.write_from(f"checkpoints/{key}{TENSORS}", saved)
-        return saved.seek(0, os.SEEK_END)
+        if isinstance(self.file, io.BytesIO):
+            return from_bytes(self.file.getvalue()) or {}
+        with safe_open(self._path, "pt") as file:
+            names = json.loads(file.metadata()["order"])
+            return {name: file.get_tensor(name).clone() for name in names}
 
-    def sample(self, key: str) -> bytes:
-        """Enough of a held checkpoint to tell it from that of another training."""
-        saved = self._held[key]
-        saved.seek(max(0, saved.seek(0, os.SEEK_END) - MAX_BYTES_IN_MEMORY))
-        return saved.read()
+    @property
+    def _path(self) -> str:
+        return f"/proc/{os.getpid()}/fd/{self.file.fileno()}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process opens a large one where it lies, so this one must still be alive."""
+        if isinstance(self.file, io.BytesIO):
+            return Saved, (self.file,)
+        return _opened, (self._path,)
+
+    def __del__(self) -> None:
+        self.file.close()
+
+
+def _opened(path: str) -> Saved:
+    return Saved(Path(path).open("rb"))
+
+
+class Held(NamedTuple):
+    """A worker's copy of a checkpoint."""
+
+    checkpoint: Saved | Folder
+    digest: str
+    size: int
+    sample: str
+    """The digest of its largest file. Small ones often hold paths and times, which all differ."""
+
+
+class Checkpoints(ABC):
+    """A worker's way to the store's checkpoints. It holds those that it will read again."""
+
+    suffix: ClassVar[str]
+
+    def __init__(self, store: Store, held: dict[str, Held]) -> None:
+        self._store, self._held = store, held
+
+    def get(self, key: str, fits: Callable[[str], bool] = bool) -> Held | None:
+        """None if it is absent. One that is cut short, or whose digest does not fit, is removed."""
+        held = self._held.get(key)
+        if held and fits(held.digest) and self._is_intact(held):
+            return held
+        self.drop(key)
+        name = f"checkpoints/{key}{self.suffix}"
+        if found := self._store.files.read_with(name, lambda file: [self._read(file)]):
+            if (held := found[0]) and fits(held.digest):
+                return self._held.setdefault(key, held)
+            self._store.evict(key)
+        return None
+
+    def put(self, key: str, checkpoint: Any, writes: bool) -> Held:
+        """Returns what the store then has under the key: the first writer wins.
+
+        Of a stage's workers, only the one that `writes` sends it on.
+        """
+        name = f"checkpoints/{key}{self.suffix}"
+        self.drop(key)
+        held, write = self._packed(checkpoint)
+        while writes and not self._store.files.write_with(name, write, replaces=False):
+            if first := self.get(key):
+                self._release(held)
+                return first
+        return self._held.setdefault(key, self._settled(held))
+
+    def drop(self, key: str) -> None:
+        if key in self._held:
+            self._release(self._held.pop(key))
 
     def keep_only(self, is_needed: Callable[[str], bool]) -> None:
         for key in [key for key in self._held if not is_needed(key)]:
-            self._held.pop(key).close()
+            self.drop(key)
 
-    def close(self) -> None:
-        """What is held stays, since the next job may start from it."""
+    @abstractmethod
+    def _read(self, stored: IO[bytes]) -> Held | None: ...
+
+    @abstractmethod
+    def _packed(self, checkpoint: Any) -> tuple[Held, Callable[[IO[bytes]], object]]:
+        """What a stage has made, and the function that writes it as one file."""
+
+    def _settled(self, held: Held) -> Held:
+        return held
+
+    def _is_intact(self, held: Held) -> bool:
+        return True
+
+    def _release(self, held: Held) -> None:
+        return
+
+
+class TensorCheckpoints(Checkpoints):
+    suffix = TENSORS
+
+    def __init__(self, store: Store, sweep: str) -> None:
+        super().__init__(store, _held(sweep))
+
+    def _read(self, stored: IO[bytes]) -> Held | None:
+        saved = Saved.read(stored)
+        return self._packed(saved)[0] if saved else None
+
+    def _packed(self, checkpoint: Saved) -> tuple[Held, Callable[[IO[bytes]], object]]:
+        def write(target: IO[bytes]) -> None:
+            file.seek(0)
+            shutil.copyfileobj(file, target, BLOCK_BYTES)
+
+        file = checkpoint.file
+        file.seek(0)
+        found = stream_digest(file)
+        return Held(checkpoint, found, file.tell(), found), write
 
 
 @lru_cache(maxsize=1)
-def _held(sweep: str) -> dict[str, IO[bytes]]:
+def _held(sweep: str) -> dict[str, Held]:
+    """They outlast a job, since the next may start from them."""
     return {}
-
-
-def _copy(stored: Any) -> IO[bytes]:
-    if stored.size() <= MAX_BYTES_IN_MEMORY:
-        return io.BytesIO(stored.read())
-    copy = tempfile.TemporaryFile()  # noqa: SIM115
-    shutil.copyfileobj(stored, copy, BLOCK_BYTES)
-    copy.flush()
-    return copy
-
-
-def _save(state: State) -> IO[bytes]:
-    from safetensors import SafetensorError
-    from safetensors.torch import save_file
-
-    if sum(tensor.nbytes for tensor in state.values()) <= MAX_BYTES_IN_MEMORY:
-        return io.BytesIO(to_bytes(state))
-    # The open file outlives its folder, and a worker that is killed leaves nothing behind.
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            save_file(_unshared(state), Path(folder, "state"), _metadata(state))
-        except SafetensorError as error:
-            raise StoreError(
-                f"cannot hold a checkpoint in {Path(folder).parent} ({error}). Set TMPDIR to a "
-                "folder with more room."
-            ) from None
-        return Path(folder, "state").open("rb")
-
-
-def _load(saved: IO[bytes]) -> State | None:
-    from safetensors import SafetensorError, safe_open
-
-    if isinstance(saved, io.BytesIO):
-        return from_bytes(saved.getvalue())
-    try:
-        with safe_open(f"/dev/fd/{saved.fileno()}", "pt") as file:
-            names = json.loads(file.metadata()["order"])
-            return {name: file.get_tensor(name).clone() for name in names}
-    except SafetensorError:
-        return None
 
 
 class StoredResumeCheckpoint:
     def __init__(self, store: Store, name: str, every_seconds: float) -> None:
         self._files, self._name, self._every = store.files, name, every_seconds
         self._due = time.monotonic() + every_seconds
-        self._exists = False
         self._began = clocks()
         self.earlier = dict.fromkeys(self._began, 0.0)
         """The time that other workers took to get as far as what was loaded."""
 
     def load(self) -> State:
-        progress = {}
-        if saved := self._files.read_with(self._name, _copy):
-            self._exists = True
-            with saved:
-                progress = dict(_load(saved) or {})
+        saved = self._files.read_with(self._name, Saved.read)
+        progress = dict(saved.load()) if saved else {}
         for clock in self.earlier:
             self.earlier[clock] = float(progress.pop(f"({clock})", 0))
         return progress
@@ -144,15 +216,11 @@ class StoredResumeCheckpoint:
             for clock, now in clocks().items()
         }
         began = time.monotonic()
-        with _save({**progress, **spent}) as saved:
-            self._files.write_from(self._name, saved)
+        saved = Saved.of({**progress, **spent})
+        self._files.write_from(self._name, saved.file)
         ended = time.monotonic()
         stretched = min(WORK_PER_SAVE * (ended - began), MAX_STRETCH * self._every)
-        self._due, self._exists = ended + max(self._every, stretched), True
-
-    def discard(self) -> None:
-        if self._exists:
-            self._files.delete(self._name)
+        self._due = ended + max(self._every, stretched)
 
 
 def clocks() -> dict[str, float]:

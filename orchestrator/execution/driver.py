@@ -8,17 +8,18 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
 
 from orchestrator.execution.devices import Device, Devices
 from orchestrator.execution.eviction import Evictor
-from orchestrator.execution.jobs import LOWER, Job, Outcome, Setup, code_digest
+from orchestrator.execution.jobs import Fault, Job, Outcome, Setup, code_digest
 from orchestrator.execution.progress import Progress, say
+from orchestrator.execution.provenance import Provenance
+from orchestrator.execution.runner import Sealed, sealed
 from orchestrator.execution.scheduler import Scheduler
 from orchestrator.execution.seeds import SeedWatch
 from orchestrator.execution.timeouts import forget, running_in, timed_out
-from orchestrator.places import copy_of
-from orchestrator.planning.changes import refuse_stale
 from orchestrator.planning.graph import ScoredGraph
 from orchestrator.planning.nodes import Node
 from orchestrator.planning.plan import Plan, pending
@@ -26,7 +27,7 @@ from orchestrator.planning.timings import StageKind, Timings, timings_file
 from orchestrator.results.outcomes import ExecutionSummary, Failure
 from orchestrator.store import Scores, Store, StoreError
 from orchestrator.store.heartbeat import BEAT_SECONDS, Heartbeat
-from orchestrator.study.schema import read_seconds
+from orchestrator.study.schema import Study, read_seconds
 from orchestrator.wording import duration
 from trainables import InputError, user_code
 
@@ -35,6 +36,11 @@ MAX_DEATHS = 2
 SAVE_SECONDS = 60.0
 STATUS_SECONDS = 60.0
 """The time between the lines that name the longest-running stage."""
+
+
+def isolates(study: Study) -> bool:
+    """Whether its calls get a process each. Built-in code is tested to leave nothing behind."""
+    return bool(study.code.sources)
 
 
 @dataclass
@@ -96,12 +102,16 @@ class Driver:
         self._retried: dict[Node, Outcome] = {}
         """How each stage that is to be tried elsewhere failed."""
         self._fatal_errors: list[str] = []
-        self._sends_files = self._has_scores = False
+        self._sends_files = False
+        self._scoring: set[str] = set()
+        """The methods that have given a score."""
         self._seed_watch = SeedWatch(store)
         self._began = self._counted = self._saved = self._last_status = time.monotonic()
         self._timings, self._longest = Timings(), dict[str, float]()
-        self._begin(next(rounds))
-        graph = self._round.plans[0].graph
+        first = next(rounds)
+        graph = first.plans[0].graph
+        self._provenance = Provenance(graph.study, store)
+        self._begin(first)
         self._timings_file = timings_file(graph)
         self._longest["fit"] = (
             Timings.load(self._timings_file, store).seconds(StageKind("fit", 1)) or 0
@@ -121,6 +131,9 @@ class Driver:
             read_seconds(graph.study.settings.timeout or "") or None,
             (socket.gethostname(), os.getpid()),
             0 if graph.study.settings.predictions == "all" else len(graph.study.tasks),
+            graph.study.problem.metric,
+            isolates(graph.study),
+            graph.study.settings.trace_files,
         )
 
     def has_work(self) -> bool:
@@ -133,6 +146,10 @@ class Driver:
                 return False
             self._begin(following)
         return not self._fatal_errors
+
+    @property
+    def must_stop(self) -> bool:
+        return bool(self._fatal_errors)
 
     @property
     def is_late(self) -> bool:
@@ -172,6 +189,15 @@ class Driver:
             node.key: self._preparations[node] for node in nodes if node.kind == "prepare"
         }
         code = self._study.code
+        if self.setup.forks:
+            nodes = sealed(nodes)
+        if self.setup.forks and self._study.problem.uses_torch:
+            preparations = {
+                key: replace(
+                    one, run=cast(Any, Sealed(one.run)), identity=None, inputs=(), check=None
+                )
+                for key, one in preparations.items()
+            }
         guard = self._guard if preparations or self._study.runs_user_code else None
         return Job(
             code, nodes, preparations, kept, self.setup, job_id, guard, self._seconds_to_begin()
@@ -214,9 +240,7 @@ class Driver:
         if undone and len(nodes) == 1 and suspect and not self._fatal_errors:
             self._deaths[undone[0]] += 1
             if self._deaths[undone[0]] >= MAX_DEATHS:
-                advice = LOWER.format(undone[0].problem.memory_settings)
-                error = f"its worker died each time, most likely out of memory: {advice}"
-                outcome = Outcome(undone[0].key, error=error, trace=cause, may_be_device=True)
+                outcome = Outcome(undone[0].key).fail(Fault.of_death(undone[0], cause))
                 self._accept(undone[0], outcome, job)
 
     def stop_retrying(self) -> None:
@@ -233,8 +257,7 @@ class Driver:
         if self._fatal_errors:
             raise InputError("\n".join(dict.fromkeys(self._fatal_errors)))
         self._evict()
-        for plan in self._round.plans:  # Two workers may each have seen another content of a file.
-            refuse_stale(plan.graph, self.store)
+        self._provenance.close()
         return self.summary
 
     def _begin(self, round_: Round) -> None:
@@ -251,9 +274,7 @@ class Driver:
             self.send_depends()
         if self._study.runs_user_code:
             self._seed_watch.expect(round_.plans)
-        ours = [f"{self.store.location}/", f"{copy_of(self.store.location)}/"]
-        ignored = self._study.settings.ignore_changes
-        self._guard = user_code.Guard.of_study(ours, ignored)
+        self._guard = self._provenance.begin(round_.plans)
         self._preparations = {prepared.node: prepared.preparation for prepared in preparations}
         self._scheduler = Scheduler(
             self._round.plans, self.summary.workers, self._job_seconds, self._timings
@@ -298,6 +319,10 @@ class Driver:
         return None
 
     def _accept(self, node: Node, outcome: Outcome, job: _ActiveJob) -> None:
+        try:
+            self._provenance.accept(node, outcome, is_alone=self.summary.workers == 1)
+        except InputError as error:
+            self._fatal_errors.append(str(error))
         self._evictor.add(outcome.written)
         self.summary.repeated += outcome.repeated
         if node.kind == "prepare":
@@ -310,7 +335,7 @@ class Driver:
             # Replaced, not changed, since other threads read them.
             scores, state = self._round.new_scores, node.state.key
             scores[state] = scores.get(state, {}) | outcome.scores
-            self._has_scores |= any(outcome.scores.values())
+            self._scoring.update([node.name] if any(outcome.scores.values()) else ())
             if warning := self._seed_watch.warning(node.state, scores):
                 say(f"Warning: {warning}")
         if not outcome.error:
@@ -364,8 +389,8 @@ class Driver:
         self.summary.failures[outcome.error].nodes.append(node)
 
     def _cannot_score(self, failed: Node) -> bool:
-        """Whether a command has never given a score. Training on would then waste the night."""
-        if failed.kind != "score" or failed.problem.uses_torch or self._has_scores:
+        """Whether a user's code has never given a score. Training on would waste the night."""
+        if failed.kind != "score" or not self._study.runs_user_code or failed.name in self._scoring:
             return False
         stored = (scores for plan in self._round.plans for scores in plan.stored.scores.values())
         wanted = {evaluation.key for evaluation in failed.evaluations}

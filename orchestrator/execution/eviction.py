@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from orchestrator.execution.scheduler import Scheduler, Urgency
+from orchestrator.execution.scheduler import Scheduler
 from orchestrator.planning.plan import Plan
 from orchestrator.store import Store, StoreError
 from orchestrator.store.contents import GB, depth_of
@@ -21,7 +21,17 @@ class Evictor:
         self._held = sum(self._checkpoints.values())
         self._resume_files: dict[str, int] = {}
         self._list_resume_files()
-        if kept := {node.key for plan in plans for node in plan.graph.kept}:
+        kept = {node.key for plan in plans for node in plan.graph.kept}
+        if unrepeatable := store.unrepeatable():  # These cannot be made again, so are no cache.
+            parents = (
+                one
+                for plan in plans
+                for node in plan.nodes
+                for one in node.inputs
+                if node.kind != "score"
+            )
+            kept |= {parent.key for parent in parents if parent.scope in unrepeatable}
+        if kept:
             store.keep(kept)
         self._kept = store.kept() | {plan.wanted.key for plan in plans if plan.wanted}
 
@@ -33,12 +43,12 @@ class Evictor:
     def needs(self) -> list[str]:
         """The keys that other sweeps must leave alone. Any thread may ask."""
         held = list(self._checkpoints)
-        needs = [key for key in held if self._scheduler.urgency(key) or key in self._kept]
+        needs = [key for key in held if self._scheduler.needs(key) or key in self._kept]
         self._list_resume_files()
         return [*needs, *filter(self._will_compute, set(map(_key_of, self._resume_files)))]
 
     def evict(self, others_need: set[str]) -> int:
-        """Unneeded checkpoints go first, and then the deepest, which serve the fewest orders.
+        """Of those that no sweep needs, the deepest go first, which serve the fewest orders.
 
         Returns how many bytes were held before.
         """
@@ -67,9 +77,9 @@ class Evictor:
 
     def _remove_checkpoints(self, excess: float, others_need: set[str]) -> None:
         ours = self._checkpoints.keys() - others_need - self._kept
-        ranked = sorted((self._scheduler.urgency(key), -depth_of(key), key) for key in ours)
-        for urgency, _, key in ranked:
-            if excess <= 0 or urgency == Urgency.IN_USE:
+        ranked = sorted((-depth_of(key), key) for key in ours if not self._scheduler.needs(key))
+        for _, key in ranked:
+            if excess <= 0:
                 break
             self._store.evict(key)
             size = self._checkpoints.pop(key)

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from orchestrator.cluster.ray_start import private_ray
 from orchestrator.cluster.site import Site
 from orchestrator.execution.driver import Driver, Round
+from orchestrator.execution.runner import forget_code
 from orchestrator.execution.worker import run_job
 from orchestrator.results.outcomes import ExecutionSummary
 from orchestrator.store import Store
@@ -31,6 +32,7 @@ def execute(
     driver = Driver(iter(rounds), store, site.workers, JOB_SECONDS[site.executor], on_heartbeat)
     with ExitStack() as stack:
         stack.callback(lambda: driver.progress.close())
+        stack.callback(forget_code)
         on_ray = site.executor != "inline" and driver.has_work()
         if on_ray and site.private:
             stack.enter_context(private_ray(site.total("CPU"), site.total("GPU")))
@@ -52,4 +54,6 @@ def _run_inline(driver: Driver) -> None:
         if job := driver.start_job("inline"):
             for outcome in run_job(job):
                 driver.receive("inline", [outcome])
+                if driver.must_stop:
+                    break
             driver.end_job("inline")

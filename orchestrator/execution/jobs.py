@@ -11,10 +11,20 @@ from pathlib import Path
 
 import trainables
 from orchestrator.cluster.gpus import list_gpus, remedy
+from orchestrator.execution.observer import Guard
 from orchestrator.execution.timeouts import StageTimeout
+from orchestrator.planning.inputs import Opened, UnsoundInput
 from orchestrator.planning.nodes import Compute, Node
 from orchestrator.store import Store, StoredMetrics, StoreError
-from trainables import CommandFailed, InputError, Preparation, content_digest, digest, user_code
+from trainables import (
+    CommandFailed,
+    InputError,
+    Preparation,
+    content_digest,
+    digest,
+    user_code,
+    workers,
+)
 
 REINSTALL = (
     "Install the same version on every machine. `ray up` does, but never deletes a file: after "
@@ -47,6 +57,10 @@ class Setup:
     """Its host and process, which a timeout must not end."""
     items_from: int = 0
     """How many tasks a state must have learned for its item scores to be kept."""
+    metric: str = ""
+    forks: bool = False
+    """Whether the study has Python code of the user's, which only the `runner` may call."""
+    traces: bool = True
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,14 +68,13 @@ class Job:
     """A branch of the graph: nodes to compute in turn, each after its inputs."""
 
     code: user_code.Code
-    """First, because a worker can unpickle the user's classes only once it has their code."""
     nodes: Sequence[Node]
     preparations: Mapping[str, Preparation]
     kept: Collection[str]
     """The checkpoints to hold in memory afterwards, since the next job may start from them."""
     setup: Setup
     id: str
-    guard: user_code.Guard | None
+    guard: Guard | None
     """None if it reads only what has been prepared."""
     seconds: float = math.inf
     """After this long, no further node is begun."""
@@ -71,15 +84,19 @@ class Job:
         return any(preparation.on_driver for preparation in self.preparations.values())
 
 
-@dataclass
-class Outcome:
-    key: str
-    seconds: float = 0
-    scores: dict[str, StoredMetrics] = field(default_factory=dict)
-    written: dict[str, int] = field(default_factory=dict)
-    """The size of each checkpoint written: the node's own, and those of rebuilt ancestors."""
-    repeated: int = 0
-    """Trainings done again on the way, because their checkpoints were gone."""
+class Unrepeatable(InputError):
+    def __init__(self, node: Node) -> None:
+        super().__init__(
+            f"the checkpoint of {node} was gone, and computing it again gave another model, as is "
+            "usual on a GPU. No run may rest on both. Run the same command again: it trains anew "
+            "what came from the lost model, and keeps this method's checkpoints from now on."
+        )
+
+
+@dataclass(kw_only=True)
+class Fault:
+    """An error as plain data, since its own class may be one that only the user's code has."""
+
     error: str = ""
     trace: str = ""
     output: str = ""
@@ -88,29 +105,65 @@ class Outcome:
     """Whether no other branch is worth going on with."""
     may_be_device: bool = False
     """Whether a bad GPU or machine could have caused the error."""
+    is_lost_peer: bool = False
+    is_unrepeatable: bool = False
 
-    def fail(self, error: BaseException, node: Node, store: Store) -> None:
-        self.trace = "".join(traceback.format_exception(error))
+    @staticmethod
+    def of(error: BaseException, node: Node, store: Store) -> "Fault":
+        if isinstance(error, StageError):
+            return error.args[0]
+        fault = Fault(trace="".join(traceback.format_exception(error)))
+        fault.is_lost_peer = workers.is_lost_peer(error)
+        fault.is_unrepeatable = isinstance(error, Unrepeatable)
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             error = store.files.full()
         if isinstance(error, CommandFailed):  # Our own traceback would say nothing of it.
-            self.trace = self.output = error.output
+            fault.trace = fault.output = error.output
         bad_input = isinstance(error, InputError | StageTimeout)
-        stops_all = isinstance(error, StoreError | user_code.InputChanged)
-        self.ends_sweep = stops_all or (isinstance(error, InputError) and node.kind == "prepare")
+        stops_all = isinstance(error, StoreError | UnsoundInput | Unrepeatable)
+        fault.ends_sweep = stops_all or (isinstance(error, InputError) and node.kind == "prepare")
         is_own = bad_input or isinstance(error, FloatingPointError)
-        self.may_be_device = isinstance(error, CommandFailed | StoreError) or not is_own
-        self.error = str(error) if bad_input else f"{type(error).__name__}: {error}"
+        fault.may_be_device = isinstance(error, CommandFailed | StoreError) or not is_own
+        fault.error = str(error) if bad_input else f"{type(error).__name__}: {error}"
         # torch has a class for a GPU's memory, and only a message for the CPU's.
-        if "MemoryError" in type(error).__name__ or "DefaultCPUAllocator" in self.error:
-            self.error = f"out of memory: {LOWER.format(node.problem.memory_settings)}"
+        if "MemoryError" in type(error).__name__ or "DefaultCPUAllocator" in fault.error:
+            fault.error = f"out of memory: {LOWER.format(node.problem.memory_settings)}"
         operation, lacks_one, _ = str(error).partition(" does not have a deterministic impl")
         if lacks_one:
-            self.error, self.may_be_device = NOT_DETERMINISTIC.format(operation), False
+            fault.error, fault.may_be_device = NOT_DETERMINISTIC.format(operation), False
         # A machine that joins late, as a cloud's all do, has missed the check before training.
-        is_wrong_build = not bad_input and any(words in self.error for words in WRONG_BUILD)
+        is_wrong_build = not bad_input and any(words in fault.error for words in WRONG_BUILD)
         if is_wrong_build and (found := list_gpus()):
-            self.error += f"\n{remedy(found[0])}"
+            fault.error += f"\n{remedy(found[0])}"
+        return fault
+
+    @staticmethod
+    def of_death(node: Node, trace: str = "") -> "Fault":
+        advice = LOWER.format(node.problem.memory_settings)
+        error = f"its worker died each time, most likely out of memory: {advice}"
+        return Fault(error=error, trace=trace, may_be_device=True)
+
+
+class StageError(Exception):
+    """Its one argument is a `Fault`."""
+
+
+@dataclass
+class Outcome(Fault):
+    key: str
+    seconds: float = 0
+    scores: dict[str, StoredMetrics] = field(default_factory=dict)
+    written: dict[str, int] = field(default_factory=dict)
+    """The size of each checkpoint written: the node's own, and those of rebuilt ancestors."""
+    repeated: int = 0
+    """Trainings done again on the way, because their checkpoints were gone."""
+    opened: list[tuple[str, Opened]] = field(default_factory=list)
+    """By scope, the inputs that this worker had not yet reported."""
+    worker: str = ""
+
+    def fail(self, fault: Fault) -> "Outcome":
+        vars(self).update(vars(fault))
+        return self
 
 
 @cache

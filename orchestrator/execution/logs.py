@@ -4,7 +4,13 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from contextlib import (
+    AbstractContextManager,
+    contextmanager,
+    redirect_stderr,
+    redirect_stdout,
+    suppress,
+)
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -12,18 +18,31 @@ from orchestrator.places import is_s3
 from orchestrator.store import Store, StoreError
 from orchestrator.store.contents import LOGS
 
+MAX_BYTES, KEPT_AT_END = 20 * 10**6, 10**6
+"""A longer log loses its middle, even while it is being written."""
+TRIM_SECONDS = 0.2
+
 _copied_to: dict[int, Path] = {}
-"""In the driver's own process, the log of the thread that runs a stage."""
+"""Where output is shown too, the log of the thread that runs a stage."""
 
 
 @contextmanager
-def logged(store: Store, name: str, is_driver: bool) -> Iterator[Path]:
-    """Add the block's output to the log `name`. A stage that prints nothing leaves no file."""
-    file = store.on_this_machine(LOGS) / name
+def log_file(store: Store, name: str) -> Iterator[Path]:
+    """A file to add to during the block. A stage that prints nothing leaves none."""
+    file, is_over = store.on_this_machine(LOGS) / name, threading.Event()
+
+    def keep_short() -> None:
+        while not is_over.wait(TRIM_SECONDS):
+            _trim(file)
+
+    trimmer = threading.Thread(target=keep_short, daemon=True)
+    trimmer.start()
     try:
-        with _copied(file) if is_driver else _redirected(file):
-            yield file
+        yield file
     finally:
+        is_over.set()
+        trimmer.join()
+        _trim(file)
         with suppress(OSError, StoreError):  # No log is worth a failed stage.
             if not file.stat().st_size:
                 file.unlink()
@@ -31,6 +50,22 @@ def logged(store: Store, name: str, is_driver: bool) -> Iterator[Path]:
                 with file.open("rb") as content:
                     store.impatient().files.write_from(f"{LOGS}/{name}", content)
                 file.unlink()
+
+
+def _trim(file: Path) -> None:
+    """Its writers all append, and so go on from its new end."""
+    with suppress(OSError):
+        if file.stat().st_size > MAX_BYTES:
+            with file.open("a+b") as log:
+                log.seek(-KEPT_AT_END, os.SEEK_END)
+                end = log.read(KEPT_AT_END)
+                log.truncate(MAX_BYTES // 2)
+                log.write(b"\n[Output is left out here: a log holds 20 MB at most.]\n" + end)
+
+
+def printed_to(file: Path, is_shown: bool) -> AbstractContextManager[None]:
+    """Add the block's output to a log."""
+    return _copied(file) if is_shown else _redirected(file)
 
 
 @contextmanager
@@ -60,13 +95,7 @@ def _flush() -> None:
 def _copied(file: Path) -> Iterator[None]:
     """The terminal still gets it, as a debugger needs. Other threads' output is not the stage's."""
     thread = threading.get_ident()
-    outer, _copied_to[thread] = _copied_to.get(thread), file
-    if outer:  # An evicted stage is being run again inside another.
-        try:
-            yield
-        finally:
-            _copied_to[thread] = outer
-        return
+    _copied_to[thread] = file
     out: Any = _Tee(sys.stdout)
     err: Any = _Tee(sys.stderr)
     try:

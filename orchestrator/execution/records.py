@@ -87,5 +87,9 @@ def _machine(device: str) -> str:
 
     cpu = f"{platform.machine()} CPU ({torch.backends.cpu.get_cpu_capability()})"
     processor = torch.cuda.get_device_name() if device == "cuda" else cpu
-    libraries = (f"{name} {version(name)}" for name in ("torch", "transformers", "numpy"))
-    return ", ".join([processor, *libraries])
+    return f"{processor}, {library_versions()}"
+
+
+@cache
+def library_versions() -> str:
+    return ", ".join(f"{name} {version(name)}" for name in ("torch", "transformers", "numpy"))

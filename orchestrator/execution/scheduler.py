@@ -9,20 +9,11 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from enum import IntEnum
 from heapq import heappop, heappush
 
 from orchestrator.planning.nodes import Evaluation, Node
 from orchestrator.planning.plan import Plan, pending
 from orchestrator.planning.timings import StageKind, Timings, kind_of
-
-
-class Urgency(IntEnum):
-    """How much a checkpoint is needed: by no unfinished node, by a later job, or by one now."""
-
-    UNNEEDED = 0
-    AWAITED = 1
-    IN_USE = 2
 
 
 class Scheduler:
@@ -144,11 +135,8 @@ class Scheduler:
         """Once it has been given back, hand out this node alone and before any other."""
         self._hurried[node] = None
 
-    def urgency(self, checkpoint: str) -> Urgency:
-        readers = [node for node in self._readers.get(checkpoint, ()) if node in self._waiting]
-        if not readers:
-            return Urgency.UNNEEDED
-        return Urgency.AWAITED if self._taken.isdisjoint(readers) else Urgency.IN_USE
+    def needs(self, checkpoint: str) -> bool:
+        return any(node in self._waiting for node in self._readers.get(checkpoint, ()))
 
     def is_unfinished(self, node: Node) -> bool:
         return node in self._waiting

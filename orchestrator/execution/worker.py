@@ -3,35 +3,34 @@
 With `resources.workers` above 1, all of a job's workers run it in step. The first of them writes.
 """
 
-import hashlib
 import os
 import socket
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import groupby
 from pathlib import Path
+from typing import Any, TypeVar
 
-from orchestrator.execution.calls import compute, computing, evaluate, seed, stage_of
-from orchestrator.execution.checkpoints import StoredResumeCheckpoint, TensorCheckpoints, clocks
+from orchestrator.execution import calls
+from orchestrator.execution.checkpoints import Held, TensorCheckpoints
 from orchestrator.execution.folders import FolderCheckpoints
-from orchestrator.execution.jobs import Job, Outcome, check_here
-from orchestrator.execution.logs import logged
-from orchestrator.execution.records import record_of
+from orchestrator.execution.jobs import Fault, Job, Outcome, StageError, Unrepeatable, check_here
+from orchestrator.execution.logs import log_file
+from orchestrator.execution.observer import Observer, Trace
+from orchestrator.execution.runner import ProcessDied, Sealed, runner
 from orchestrator.execution.timeouts import StageTimeout, announce, time_limit
-from orchestrator.planning.nodes import Node
+from orchestrator.planning.inputs import UnsoundInput
+from orchestrator.planning.nodes import Evaluation, Node
+from orchestrator.store import lineage
 from orchestrator.store.files import Files
-from trainables import (
-    OUTSIDE_STATE,
-    Folder,
-    InputError,
-    Json,
-    Stage,
-    State,
-    user_code,
-    workers,
-)
+from trainables import InputError, Json, Stage, State, supervision, workers
+
+T = TypeVar("T")
+MAX_DEATHS = 3
+"""A call whose process dies this often has failed."""
 
 
 def run_job(job: Job) -> Iterator[Outcome]:
@@ -39,8 +38,11 @@ def run_job(job: Job) -> Iterator[Outcome]:
     until = time.monotonic() + job.seconds
     job.code.enter_folder()  # Tune and Train each move a worker to a folder of their own.
     worker = _Worker(job)
-    with closing(worker.checkpoints), computing(job.nodes[0].problem, job.setup.compute):
+    try:
         yield from _run_nodes(job, worker, until)
+    finally:
+        if worker.folders:
+            worker.folders.close()
 
 
 def _run_nodes(job: Job, worker: "_Worker", until: float) -> Iterator[Outcome]:
@@ -50,8 +52,8 @@ def _run_nodes(job: Job, worker: "_Worker", until: float) -> Iterator[Outcome]:
     }
     last_read |= dict.fromkeys(job.kept, len(job.nodes))
     for place, node in enumerate(job.nodes):
-        # A state that is trained is still scored. The first worker's clock decides for all.
-        if node.kind != "score" and workers.spread(lambda at: time.monotonic() > at, [until])[0]:
+        # A state that is trained is still scored.
+        if node.kind != "score" and workers.first(lambda: time.monotonic() > until):
             return
         if lost.intersection(node.inputs):
             lost.add(node)
@@ -71,9 +73,8 @@ def _run_nodes(job: Job, worker: "_Worker", until: float) -> Iterator[Outcome]:
 
 
 @lru_cache(maxsize=1)
-def _opened_in_store(sweep: str) -> dict[str, set[str]]:
-    """For each scope, the opened files that the store has been told of."""
-    return {}
+def _observer(sweep: str) -> Observer:
+    return Observer()
 
 
 @lru_cache
@@ -87,205 +88,243 @@ class _Worker:
         rank, count = workers.place()
         self.writes, self.has_peers = rank == 0, count > 1
         self.is_driver = self.setup.driver == (socket.gethostname(), os.getpid())
-        self.checkpoints: TensorCheckpoints | FolderCheckpoints
-        if job.nodes[0].problem.uses_torch:
-            self.checkpoints = TensorCheckpoints(self.store, job.setup.heartbeat)
-            self.holds_cuda = job.setup.compute.device == "cuda"
-            self.runs_user_code, self.unprepared_data = bool(job.code.sources), dict[str, Path]()
-        else:
-            self.checkpoints = FolderCheckpoints(self.store)
-            self.holds_cuda = False
-            # A command reads the user's data itself, and not as prepared.
-            self.runs_user_code, self.unprepared_data = True, dict(self.setup.data_copies)
+        self.folders = None if job.nodes[0].problem.uses_torch else FolderCheckpoints(self.store)
+        """Only a job that runs commands has these."""
+        self.checkpoints = self.folders or TensorCheckpoints(self.store, self.setup.heartbeat)
+        self.is_built_in = not (self.folders or self.setup.forks)
+        self.holds_cuda = self.is_built_in and self.setup.compute.device == "cuda"
+        self._observer = _observer(self.setup.heartbeat)
         self._store_loss: Exception | None = None
-        self.guard, code = job.guard, job.code
-        if self.guard and Path.cwd() != Path(code.folder):  # It has its own copy of these.
-            self.guard = self.guard.without(f"{code.folder}/{name}" for name in code.files)
+        self._outcome = Outcome("")
+        """That of the node which is being run."""
 
     def run(self, node: Node) -> Outcome:
-        outcome, began = Outcome(node.key), time.perf_counter()
-        if self.writes:
-            announce(self.store, self.job.id, node.key)
+        self._outcome = Outcome(node.key, worker=f"{socket.gethostname()} {os.getpid()}")
+        began = time.perf_counter()
         try:
-            with time_limit(self.setup.timeout, may_exit=not self.is_driver):
-                try:
-                    self._attempt(node, outcome)
-                except Exception as error:
-                    if self.has_peers or not self._is_from_lost_store(error):
-                        raise
-                    self._attempt(node, outcome)
-        except (Exception, SystemExit, StageTimeout) as error:
-            if workers.is_lost_peer(error):  # Not this node's fault: it is run again.
+            try:
+                self._attempt(node)
+            except Exception as error:
+                if self.has_peers or not self._is_from_lost_store(error):
+                    raise
+                self._attempt(node)
+        except (Exception, StageTimeout) as error:
+            fault = Fault.of(error, node, self.store)
+            if fault.is_lost_peer or isinstance(error, ProcessDied):  # The job is run again.
                 raise
-            outcome.fail(error, node, self.store)
-        outcome.seconds = time.perf_counter() - began
-        return outcome
+            self._outcome.fail(fault)
+        self._outcome.seconds = time.perf_counter() - began
+        return self._outcome
 
     def _is_from_lost_store(self, error: Exception) -> bool:
         """Problems open prepared files themselves, so a lost mount can look like any error.
 
-        A yes stands, since the mount may be back by the time that the error is asked about again.
+        Remember the result, because the mount may recover before the next check.
         """
         if self.store.read_json(self.setup.heartbeat) is None:
             self._store_loss = error
         return error is self._store_loss
 
-    def _attempt(self, node: Node, outcome: Outcome) -> None:
+    def _attempt(self, node: Node) -> None:
         check_here(self.store, self.setup.heartbeat, self.setup.code)
-        for url, copy in self.unprepared_data.items():
-            _fetch_once(self.setup.heartbeat, Files(url, self.store.files.patience), copy)
+        if not self.is_built_in:  # It may read the user's data itself, and not as prepared.
+            for url, copy in self.setup.data_copies.items():
+                _fetch_once(self.setup.heartbeat, Files(url, self.store.files.patience), copy)
         if node.kind == "prepare":
             self._prepare(node)
         elif node.kind == "score":
-            self._score(node, outcome)
+            self._score(node)
         # A worker that died, or another sweep, may have finished it since the plan was made.
-        elif self._stored(node) is None:
-            self._compute(node, outcome)
+        elif not self._stored(node):
+            self._compute(node)
 
     def _prepare(self, node: Node) -> None:
-        preparation = self.job.preparations[node.key]
+        preparation, record = self.job.preparations[node.key], {}
         for url, copy in self.setup.data_copies.items():
             if any(path.is_relative_to(copy) for path in preparation.reads):
                 Files(url, self.store.files.patience).download("", copy)
-        stage, began = self._stage(node, "", node.prepared, None), clocks()
 
         def write(folder: Path) -> None:
-            with self._data_unchanged(prepares=True), self._user_call(node.scope, prepares=True):
-                seed(stage, node.name, "prepare")
-                preparation.run(stage, folder)
+            assert self.job.guard
+            stage = self._stage(node, "", node.prepared)
+            with self.job.guard.unchanged() if self.is_built_in else nullcontext():
+                record.update(
+                    self._call(calls.prepare, node, [node], stage, preparation.run, folder)
+                )
 
-        with self._logged(node):
-            self.store.put_prepared(node.key, preparation.size, write)
-        self.store.put_record(node.key, record_of(stage, began))
+        self.store.put_prepared(node.key, preparation.size, write)
+        self.store.put_record(node.key, record)
 
-    def _compute(self, node: Node, outcome: Outcome) -> None:
-        saves: list[StoredResumeCheckpoint] = []
-
-        def new_resume_checkpoint() -> StoredResumeCheckpoint:
-            name = f"progress/{node.key}.{len(saves)}.safetensors"
-            saves.append(StoredResumeCheckpoint(self.store, name, self.setup.save_seconds))
-            return saves[-1]
-
-        state, memory = self._inputs(node, outcome)
-        with self._logged(node) as output:
-            stage, began = self._stage(node, node.prefix[-1], node.prepared, output), clocks()
-            stage = replace(stage, new_bookmark=new_resume_checkpoint)
-            try:
-                with self._data_unchanged(), self._user_call(node.scope, stage.log):
-                    result = compute(node, stage, state, memory)
-            except user_code.InputChanged:
-                for saved in saves:  # What it saved on the way is as much in doubt.
-                    saved.discard()
-                raise
-        del state, memory  # They may be large, and the result is about to be copied.
-        for saved in saves:
-            began = {clock: at - saved.earlier[clock] for clock, at in began.items()}
-        size = self.checkpoints.put(node.key, result, self.writes)
+    def _compute(self, node: Node) -> None:
+        for _ in range(2 if self.folders else 1):  # Making one again ends the other's working copy.
+            inputs = {source: self._input(source) for source in node.inputs}
+        parents = {source.key: held.digest for source, held in inputs.items()}
+        given = [
+            inputs[one].checkpoint if one in inputs else None for one in (node.state, node.memory)
+        ]
+        stage = self._stage(node, node.prefix[-1], node.prepared)
+        try:
+            fitted = self._call(calls.fit, node, [node], stage, *given)
+        except UnsoundInput:  # What it saved on the way is as much in doubt.
+            self.store.supersede([node.key], folders=["progress"])
+            raise
+        held = self.checkpoints.put(node.key, fitted.checkpoint, self.writes)
         if self.writes:
-            outcome.written[node.key] = size
-            record = record_of(stage, began)
-            if node.is_first_fit and self.runs_user_code:
-                record["sample"] = hashlib.sha256(self.checkpoints.sample(node.key)).hexdigest()
-            self.store.put_record(node.key, record)
-            for saved in saves:
-                saved.discard()
+            self._outcome.written[node.key] = held.size
+            record = fitted.record | {"checkpoint": held.digest, "parents": parents}
+            if node.is_first_fit and self.job.guard:
+                record["sample"] = held.sample
+            self.store.add_record(node.key, record)
+            for number in range(fitted.resume_files):
+                self.store.files.delete(calls.resume_file(node, number))
+        if first := workers.first(lambda: self._record_in_doubt(node, held)):
+            self._compare_with_first(node, first, held)
 
-    def _inputs(self, node: Node, outcome: Outcome) -> tuple[State, State]:
-        state, repeated = self._input(node.state, outcome), outcome.repeated
-        memory = self._input(node.memory, outcome)
-        if isinstance(state, Folder) and outcome.repeated > repeated:
-            # Computing the memory again took the place of the state's working copy.
-            state = self._input(node.state, outcome)
-        return state, memory
+    def _record_in_doubt(self, node: Node, held: Held) -> Json:
+        """The stage's record, if that is of an earlier training which may have been another."""
+        record = self.store.record(node.key)
+        if record and lineage.name_of(record) == lineage.UNNAMED:
+            return None if self.is_built_in and self.setup.compute.deterministic else record
+        return None if record and lineage.describes(record, held.digest) else record
 
-    def _score(self, node: Node, outcome: Outcome) -> None:
+    def _compare_with_first(self, node: Node, record: Json, held: Held) -> None:
+        """A checkpoint may hold times and paths, so one that repeats every score is accepted."""
+        stored, metric = self.store.scores([node.key]).get(node.key, {}), self.setup.metric
+        before = {key: scores[metric] for key, scores in stored.items() if metric in scores}
+        evaluations = [evaluation for evaluation in node.evaluations if evaluation.key in before]
+        try:
+            again = self._scores(node, node, evaluations, self.checkpoints.get(node.key)).scores
+            if not evaluations or any(
+                again.get(one.key, {}).get(metric) != before[one.key] for one in evaluations
+            ):
+                raise Unrepeatable(node)
+        except BaseException:
+            self.checkpoints.drop(node.key)
+            self.store.evict(node.key)
+            raise
+        if self.writes and not lineage.describes(record, held.digest):
+            alike = [*record.get("alike", ()), held.digest]
+            self.store.put_record(node.key, record | {"alike": alike})
+        workers.agree(None)  # The others read the record next.
+
+    def _score(self, node: Node) -> None:
         assert node.state
-        scores, predictions, items = {}, {}, {}
-        keeps_items = len(node.prefix) >= self.setup.items_from
-        with self._data_unchanged(), self._logged(node) as output:
-            for evaluation in node.evaluations:
-                state = self._input(node.state, outcome)
-                stage = self._stage(node, evaluation.task, evaluation.prepared, output)
-                try:
-                    with self._user_call(evaluation.scope):
-                        metrics = evaluate(evaluation, stage, state)
-                except Exception as error:
-                    if self.has_peers or isinstance(error, OSError | user_code.InputChanged):
-                        raise
-                    if self._is_from_lost_store(error):
-                        raise
-                    outcome.fail(error, node, self.store)  # The other tasks can still be scored.
-                    continue
-                finally:
-                    del state  # Or two copies would be in memory while the next is read.
-                scores[evaluation.key] = metrics
-                if stage.predictions:
-                    predictions[evaluation.key] = stage.predictions
-                if stage.items and keeps_items:
-                    items[evaluation.key] = stage.items
-        if scores and self.writes:
-            for key, answers in predictions.items():
+        held = self._input(node.state) if node.prefix else None
+        scored = self._scores(node, node.state, node.evaluations, held)
+        if scored.fault:
+            if self._is_from_lost_store(error := StageError(scored.fault)):
+                raise error
+            self._outcome.fail(scored.fault)
+        if scored.scores and self.writes:
+            for key, answers in scored.predictions.items():
                 self.store.put_predictions(node.state.key, key, answers)
-            if items:
-                self.store.put_items(node.state.key, items)
-            self.store.put_scores(node.state.key, scores)
-        outcome.scores = scores
+            if scored.items and len(node.prefix) >= self.setup.items_from:
+                self.store.put_items(node.state.key, scored.items)
+            self.store.put_scores(node.state.key, scored.scores)
+        self._outcome.scores = scored.scores
 
-    def _data_unchanged(self, prepares: bool = False) -> AbstractContextManager[None]:
-        if self.guard and (prepares or self.runs_user_code):
-            return self.guard.unchanged(user_code.inputs_read(), prepares)
-        return nullcontext()
+    def _scores(
+        self, node: Node, state: Node, evaluations: Sequence[Evaluation], held: Held | None
+    ) -> calls.Scored:
+        def working_copy() -> State:
+            """A command may write into it, so it is looked at before each."""
+            copy = self.checkpoints.get(state.key)
+            if held and not (copy and copy.sample == held.sample):
+                raise FileNotFoundError(f"the checkpoint of {state} has left the store")
+            return calls.loaded(copy.checkpoint if copy else None)
+
+        scored = calls.Scored()
+        for forks, group in groupby(evaluations, self._forks):
+            batch = list(group)
+            stages = [
+                (one, replace(self._stage(node, one.task, one.prepared), learned=state.prefix))
+                for one in batch
+            ]
+            load: Callable[[], State] = partial(calls.loaded, held.checkpoint if held else None)
+            if self.folders:
+                load = partial(calls.loaded, working_copy()) if forks else working_copy
+            scored.update(self._call(calls.score, node, batch, stages, load))
+        return scored
+
+    def _input(self, node: Node) -> Held:
+        """One that was evicted or damaged is computed again, and must prove to be the same."""
+        held = self._stored(node)
+        if not held:  # A lost mount looks the same, and is waited for.
+            check_here(self.store, self.setup.heartbeat, self.setup.code)
+            held = self._stored(node)
+        if not held:
+            self._outcome.repeated += node.trains
+            self._compute(node)
+            held = self._stored(node)
+        if not held:
+            raise InputError(f"the checkpoint of {node} was evicted at once; raise store.max_gb")
+        return held
+
+    def _stored(self, node: Node) -> Held | None:
+        """The checkpoint that the stage's record describes, under the digest that it names."""
+        record = self.store.record(node.key)
+        held = record and self.checkpoints.get(node.key, partial(lineage.describes, record))
+        if workers.agree(not held) and held:
+            return held._replace(digest=lineage.name_of(record))
+        return None
+
+    def _stage(self, node: Node, task: str, prepared: Mapping[str, str]) -> Stage:
+        stage = calls.stage_of(node, task, prepared, self.store, self.setup.compute)
+        return replace(stage, workspace=self.folders.workspace) if self.folders else stage
+
+    def _forks(self, part: Node | Evaluation) -> bool:
+        """Beside commands, only an added metric is Python code."""
+        return isinstance(part.method, Sealed) if self.folders else self.setup.forks
+
+    def _call(
+        self,
+        function: Callable[..., T],
+        node: Node,
+        parts: Sequence[Node | Evaluation],
+        *arguments: Any,
+    ) -> T:
+        """Call one of `calls` where it belongs, and tell the store what it was seen to use."""
+        bare = replace(node, state=None, memory=None, evaluations=())
+        forks, trace = self._forks(parts[0]), Trace()
+        with log_file(self.store, node.log_name) if self.writes else nullcontext() as log:
+            place = calls.Place(self.setup, log, shows_output=self.is_driver)
+            if forks:
+                place = replace(place, group=workers.invitation())
+            call = partial(function, place, bare, *arguments)
+            result = self._in_fork(node, call, trace) if forks else self._here(call, trace)
+        for scope in dict.fromkeys(part.scope for part in parts):
+            if self.is_built_in:
+                opened = self._observer.of_built_in()
+            else:
+                assert self.job.guard
+                opened = self._observer.of_stage(self.job.guard, scope, trace, by_command=not forks)
+            if news := self._observer.news(scope, opened):
+                self.store.put_opened(scope, vars(news))
+                self._outcome.opened.append((scope, news))
+        return result
+
+    def _here(self, call: Callable[[], T], trace: Trace) -> T:
+        if self.folders and self.setup.traces:
+            supervision.start_tracing(self.folders.workspace)
+        with self._time_limit(may_exit=not self.is_driver):
+            result = call()
+        if self.folders:
+            trace.in_stage = supervision.take_accesses(self.folders.workspace)
+        return result
+
+    def _in_fork(self, node: Node, call: Callable[[], T], trace: Trace) -> T:
+        for _ in range(MAX_DEATHS):
+            try:
+                return runner(self.setup.traces).run(call, self._time_limit(False), trace)
+            except ProcessDied:
+                if self.has_peers:  # They cannot begin again without them.
+                    raise
+        raise StageError(Fault.of_death(node))
 
     @contextmanager
-    def _user_call(
-        self, scope: str, log: dict[str, Json] | None = None, prepares: bool = False
-    ) -> Iterator[None]:
-        """Begin with the user's modules as imported, and tell the store which files were read."""
-        if not (self.guard and self.job.code.sources):
+    def _time_limit(self, may_exit: bool) -> Iterator[None]:
+        """It is for one call, so that computing a lost parent again does not count."""
+        if self.writes:
+            announce(self.store, self.job.id, self._outcome.key)
+        with time_limit(self.setup.timeout, may_exit):
             yield
-            return
-        observed = self.guard.observed(user_code.inputs_read(), prepares)
-        with user_code.as_imported() as module_state, observed as reading:
-            yield
-        if log is not None and (outside := [*module_state.changed(), *reading.rewritten]):
-            log[OUTSIDE_STATE] = ", ".join(outside)
-        told, modules = _opened_in_store(self.setup.heartbeat), user_code.imported_uncounted()
-        new = {*reading.undeclared, *modules} - told.get(scope, set())
-        if new or scope not in told:
-            files = {
-                user_code.shown(path): reading.undeclared[path] for path in new - modules.keys()
-            }
-            self.store.put_opened(scope, files, modules)
-            told.setdefault(scope, set()).update(new)
-
-    def _logged(self, node: Node) -> AbstractContextManager[Path | None]:
-        if not self.writes:
-            return nullcontext()
-        return logged(self.store, node.log_name, self.is_driver)
-
-    def _input(self, node: Node | None, outcome: Outcome) -> State:
-        """A checkpoint is only a cache: one that was evicted or damaged is computed again."""
-        if node is None or not node.prefix:
-            return {}
-        state = self._stored(node)
-        if state is None:  # A lost mount looks the same, and is waited for.
-            check_here(self.store, self.setup.heartbeat, self.setup.code)
-            state = self._stored(node)
-        if state is None:
-            outcome.repeated += node.trains
-            self._compute(node, outcome)
-            state = self.checkpoints.get(node.key)
-        if state is None:
-            raise InputError(f"the checkpoint of {node} was evicted at once; raise store.max_gb")
-        return state
-
-    def _stored(self, node: Node) -> State | None:
-        is_done = self.checkpoints.holds(node.key) or self.store.record(node.key)
-        state = self.checkpoints.get(node.key) if is_done else None
-        return state if workers.agree(state is None) else None
-
-    def _stage(
-        self, node: Node, task: str, prepared: Mapping[str, str], output: Path | None
-    ) -> Stage:
-        stage = stage_of(node, task, prepared, self.store, self.setup.compute)
-        return replace(stage, owns_state=True, workspace=self.checkpoints.workspace, output=output)

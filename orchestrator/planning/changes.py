@@ -1,57 +1,51 @@
-"""What has changed since the store was filled.
-
-A change to something in a key means work to do, and the plan names it (`changes`). A change to a
-file that is in no key, but that the user's code was seen to read, stops the sweep (`refuse_stale`).
-"""
+"""What has changed since the store was filled, so that the plan can say why there is work to do."""
 
 import json
-from collections.abc import Iterator, Mapping
-from functools import lru_cache
+from collections.abc import Mapping
+from dataclasses import fields
 from pathlib import Path
 
 from orchestrator.planning.graph import Graph
+from orchestrator.planning.inputs import Inputs
 from orchestrator.store import Store
 from orchestrator.study import Study
 from orchestrator.study.fields import dotted
 from trainables import (
-    InputError,
     Json,
     Method,
     Problem,
-    Signature,
-    content_digest,
+    Settings,
     digest,
     fingerprinted,
     known_digests,
-    signature,
     user_code,
 )
 
-MAX_CHANGES_NAMED, MAX_FILES_NAMED = 6, 3
+MAX_FILES_NAMED = 6
 
 
 def changes(graph: Graph, store: Store) -> str:
     """What differs from the last sweep of this name in the store."""
-    before, now = store.read_json(_name(graph.study)), _described(graph)
-    if not before:
-        return ""
-    found = [f"the file {name}" for name in _differing(before, now, "files")]
+    before, now = store.read_json(_name(graph.study)) or {}, _described(graph)
+    files = [f"the file {name}" for name in _differing(before, now, "files")]
     if before.get("files"):
-        found += [f"the new file {name}" for name in now["files"] if name not in before["files"]]
+        files += [f"the new file {name}" for name in now["files"] if name not in before["files"]]
+    if inputs := _differing(before, now, "data"):
+        edited = _changed_files(before["inputs"], now["inputs"]) if "inputs" in before else []
+        files += edited or [f"the input {name}" for name in inputs]
+    if graph.study.code.inputs:
+        files = [*dict.fromkeys([*files, *graph.study.code.inputs.changed])]
+    found = files[:MAX_FILES_NAMED]
+    if more := files[MAX_FILES_NAMED:]:
+        found.append(f"{len(more):,} more inputs")
+    if before:
+        before["settings"] = _left_out_of_keys(graph.study.problem) | before["settings"]
     for name in _differing(before, now, "settings"):
         was, value = (
             json.dumps(side["settings"][name], separators=(",", ":")) for side in (before, now)
         )
         found.append(f"{name} (was {was}, now {value})")
-    if inputs := _differing(before, now, "data"):
-        files = _changed_files(before["inputs"], now["inputs"]) if "inputs" in before else []
-        found += files or [f"the input {name}" for name in inputs]
-    named = ", ".join(found[:MAX_CHANGES_NAMED])
-    return (
-        f"{named}, and {len(found) - MAX_CHANGES_NAMED:,} more"
-        if len(found) > MAX_CHANGES_NAMED
-        else named
-    )
+    return ", ".join(found)
 
 
 def remember(graph: Graph, store: Store) -> None:
@@ -61,8 +55,7 @@ def remember(graph: Graph, store: Store) -> None:
     before["inputs"] = {
         name: content for name, content in before.get("inputs", {}).items() if Path(name).exists()
     }
-    history = graph.study.code.history
-    now |= {"guessed": history.guessed, "cluttered": history.cluttered}
+    now |= graph.study.code.history.plain()
     merged = {part: before.get(part, {}) | values for part, values in now.items()}
     merged["digests"] = {path: known_digests[path] for path in known_digests.keys() & fingerprinted}
     store.put_json(_name(graph.study), merged)
@@ -70,17 +63,10 @@ def remember(graph: Graph, store: Store) -> None:
 
 def recall(study: Study, store: Store) -> None:
     """Take up what the store knows of the study's code and files, before any graph is made."""
-    before = store.read_json(_name(study)) or {}
+    before, code = store.read_json(_name(study)) or {}, study.code
     known_digests.update(before.get("digests", {}))
-    history = study.code.history = user_code.History(
-        before.get("guessed", {}), before.get("cluttered", {})
-    )
-    if before and "guessed" not in before:
-        sources = study.code.sources.items()
-        history.modules = {
-            name for name, source in sources if _file(name, source.path) in before["files"]
-        }
-        history.inputs = set(before["data"].values())
+    files = {module: _file(module, source.path) for module, source in code.sources.items()}
+    code.history, code.inputs = user_code.History.of(before, files), Inputs(study, store)
 
 
 def _differing(before: Json, now: Json, part: str) -> list[str]:
@@ -147,74 +133,16 @@ def _counted(settings: Problem | Method) -> dict[str, Json]:
         for identity in kinds
         for path, value in dotted(identity).items()
     }
-    return {"version": settings.version} | values
+    return {"version": settings.version} | _left_out_of_keys(settings) | values
 
 
-def refuse_stale(graph: Graph, store: Store) -> None:
-    """Stop, rather than compute again: every later stage rests on what such a stage read."""
-    if not graph.study.code.sources:
-        return
-    ignored = graph.study.settings.ignore_changes
-    changed = sorted(
-        {
-            name
-            for name in _changed_outside_keys(graph, store)
-            if not user_code.matches(str(Path(name).absolute()), ignored)
-        }
-    )
-    if not changed:
-        return
-    # One folder stands for many files.
-    named = (
-        changed if len(changed) <= MAX_FILES_NAMED else sorted({_folder(name) for name in changed})
-    )
-    named = [name for name in named if not any(name.startswith(f"{other}/") for other in named)][
-        :MAX_FILES_NAMED
-    ]
-    present = [name if Path(name).exists() else _folder(name) for name in named]
-    depends = [*graph.study.settings.depends, *dict.fromkeys(present)]
-    afresh = "store= a new folder" if "." in present else f"depends={','.join(depends)}"
-    more = f" and {len(changed) - MAX_FILES_NAMED:,} more" if len(changed) > MAX_FILES_NAMED else ""
-    raise InputError(
-        f"{', '.join(changed[:MAX_FILES_NAMED])}{more} changed since stages in the store read it, "
-        f"so their results may be out of date. To compute them again, add {afresh}; a file "
-        "under depends= counts in the keys from then on. If the change moves no result, add "
-        f"ignore_changes={','.join([*ignored, *named])}."
-    )
-
-
-def has_unchecked_results(graph: Graph, store: Store) -> bool:
-    """Whether results of the user's code were stored before the files that it read were."""
-    if not graph.study.code.sources:
-        return False
-    scopes, recorded = store.opened(graph.scopes), store.recorded()
-    return any(key in recorded and node.scope not in scopes for key, node in graph.nodes.items())
-
-
-def _changed_outside_keys(graph: Graph, store: Store) -> Iterator[str]:
-    code = graph.study.code
-    for lists in store.opened(graph.scopes).values():
-        for opened in lists:
-            for module, text in opened["modules"].items():
-                source = code.sources.get(module)
-                if source and digest(source.text) != text:
-                    yield user_code.shown(source.path)
-            for name, (stored_signature, content) in opened["files"].items():
-                if code.is_pinned and name.endswith(".py"):
-                    continue
-                now = signature(name)
-                if now is None and not Path(name).parent.is_dir():
-                    continue  # The data has been moved, or lies on the workers' own disks.
-                is_touched = (now and list(now)) != stored_signature
-                if is_touched and _digest(Path(name).absolute(), now) != content:
-                    yield name
-
-
-@lru_cache(maxsize=2**16)
-def _digest(path: Path, as_of: Signature | None) -> str:
-    """A search plans many times, and must not read a large file for each."""
-    return content_digest(path)
-
-
-def _folder(name: str) -> str:
-    return name if Path(name).is_dir() else str(Path(name).parent)
+def _left_out_of_keys(settings: Settings) -> dict[str, Json]:
+    """The defaults of the settings that count only at other values."""
+    defaults: dict[str, Json] = {}
+    for declared in fields(settings):
+        name, value = declared.name.removesuffix("_"), getattr(settings, declared.name)
+        if isinstance(value, Settings):
+            defaults |= {f"{name}.{inner}": one for inner, one in _left_out_of_keys(value).items()}
+        elif declared.metadata.get("added_later"):
+            defaults[name] = declared.default
+    return defaults

@@ -35,7 +35,7 @@ class Costs:
     peak_disk_bytes: int
     """All the store's checkpoints at their largest, and the data that this sweep prepares."""
     working_set_bytes: int
-    """The checkpoints needed at one time. A smaller `store.max_gb` repeats trainings."""
+    """The checkpoints needed at one time, which stay even if `store.max_gb` is less."""
     seconds: float | None
     """The wall time, without start-up and preparations. None until every method has been timed."""
 
@@ -60,7 +60,8 @@ def estimate(plans: Sequence[Plan], workers: int, store: Store) -> Costs:
         resume = min(workers, len(to_run)) * RESUME_STATES * state
     held, added = sum(first.checkpoints.values()), sum(map(weight, nodes)) + resume
     in_flight = workers * state * (1 + max(method.memory_size for method in study.methods.values()))
-    peak = min(held + added, max(held, study.settings.store.max_gb * GB + in_flight))
+    working_set = min(added, in_flight * len(study.tasks) + opening + resume)
+    peak = min(held + added, max(held, working_set, study.settings.store.max_gb * GB + in_flight))
     peak = max(peak, min(held + added, peak + state * len(first.graph.kept)))
     prepared_sizes = {
         key: prepared.preparation.size
@@ -79,7 +80,7 @@ def estimate(plans: Sequence[Plan], workers: int, store: Store) -> Costs:
         consolidations_to_run=sum(node.kind == "consolidate" for node in nodes),
         preparations_to_run=len(preparations),
         peak_disk_bytes=int(peak + sum(prepared_sizes.values())),
-        working_set_bytes=int(min(added, in_flight * len(study.tasks) + opening + resume)),
+        working_set_bytes=int(working_set),
         seconds=Timings.load(timings_file(first.graph), store).wall_seconds(nodes, workers),
     )
 

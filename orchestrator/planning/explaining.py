@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from orchestrator.planning.changes import changes, has_unchecked_results
+from orchestrator.planning.changes import changes
 from orchestrator.planning.costs import Costs
 from orchestrator.planning.graph import Graph
 from orchestrator.planning.nodes import Node
 from orchestrator.planning.plan import Plan
 from orchestrator.store import Store
-from orchestrator.store.contents import GB
 from orchestrator.study import Study
 from orchestrator.study.designs import BalancedDesign
 from orchestrator.study.fields import keys
@@ -61,16 +60,6 @@ def describe_plan(
         rows["cheaper"] = cheaper
     if plan.nodes and (changed := changes(plan.graph, store)):
         rows["changed"] = changed
-    if not plan.recorded.isdisjoint(plan.graph.nodes):
-        rows["reused"] = (
-            "whatever the installed packages and environment variables are now; store= a new "
-            "folder computes afresh"
-        )
-    if costs.working_set_bytes > max_gb * GB:
-        rows["warning"] = (
-            f"with store.max_gb={max_gb:g}, evicted stages may be trained again; "
-            f"about {costs.working_set_bytes / GB:.2g} avoids that"
-        )
     lines = [f"Plan for {study.name}"]
     lines += [f"  {name:<10} {text}" for name, text in rows.items()]
     lines += [f"Note: {note}" for note in notes]
@@ -113,14 +102,14 @@ def _cheaper_design(graph: Graph, costs: Costs) -> str:
     return text
 
 
-def notes_on(studies: Sequence[Study], plan: Plan, store: Store) -> list[str]:
+def notes_on(studies: Sequence[Study], plan: Plan) -> list[str]:
     """What a reader of the results should know. The plan and the report both show these."""
     notes = list(dict.fromkeys(note for study in studies for note in _notes_on_study(study)))
-    if has_unchecked_results(plan.graph, store):
+    if plan.has_unobserved and plan.graph.study.runs_user_code:
         notes.append(
-            "Some stored results are from a release that did not record which files your code "
-            "read, nor put its module-level objects back between stages. If it reads files that "
-            "have changed since, or trains a module-level model, pass store= a new folder."
+            "Some stored results are from release 0.1, which ran all stages in one process and "
+            "did not see every file that they read. If your code changes its module-level data, or "
+            "reads a file that has changed since, pass store= a new folder."
         )
     return notes
 
@@ -131,13 +120,8 @@ def _notes_on_study(study: Study) -> Iterator[str]:
     for method in methods.values():
         yield from method.notes(problem)
     yield from user_code.pins(map(type, [problem, *methods.values()]))
-    if not study.settings.resources.deterministic:
-        yield (
-            "With resources.deterministic=false, a stage that is resumed, or trained again after "
-            "eviction, may give other numbers than it did the first time."
-        )
-
     yield from study.design.notes()
+
     taken = {*RESERVED, *keys(type(problem))}
     for name, method in methods.items():
         for key in sorted(keys(type(method)).keys() & taken):

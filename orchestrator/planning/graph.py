@@ -26,6 +26,7 @@ from trainables import (
     Kind,
     Method,
     Preparation,
+    Problem,
     Split,
     digest,
     short_step,
@@ -73,7 +74,8 @@ class Graph:
         self.nodes: dict[str, Node] = {}
         """Fits and consolidations, depth first."""
         self.preparations: dict[str, Prepared] = {}
-        self.scopes: set[str] = set()
+        self.scopes: dict[str, str] = {}
+        """The folder of each one's code."""
         self._depends_key = [user_code.of_files(study.depends)] if study.depends else []
         self._weights = study.problem.starting_weights()
         # Only early stopping reads the direction, so only then is it an input of a training.
@@ -151,12 +153,13 @@ class Graph:
                 need.seeded and [seed, self._weights],
                 *self._depends_key,
             ]
-            key = keys[need.name] = make_key("prepare", 0, need.name, depends_on)
-            own_seed = seed if need.seeded else 0
+            key = make_key("prepare", 0, need.name, depends_on)
+            if (scope := self._revised(key, problem)) != key:
+                key = make_key("prepare", 0, need.name, [key, scope])
+            keys[need.name], own_seed = key, seed if need.seeded else 0
             node = Node(
-                "prepare", key, problem, own_seed, name=need.name, prepared=inputs, scope=key
+                "prepare", key, problem, own_seed, name=need.name, prepared=inputs, scope=scope
             )
-            self.scopes.add(key)
             level = max(
                 (self.preparations[source].level + 1 for source in inputs.values()), default=0
             )
@@ -166,10 +169,19 @@ class Graph:
     def weights_of(self, method: Method) -> Json:
         return self.study.problem.code_of(method) or self._weights
 
-    def scope(self, weights: Json, *inputs: Json) -> str:
+    def scoped(self, key: str, method: Method, weights: Json, *inputs: Json) -> tuple[str, str]:
+        """A recipe's key and scope. A scope that is a revision counts in the key."""
         problem = [user_code.of_class(type(self.study.problem)), weights, self._depends_key]
-        scope = digest([problem, inputs])
-        self.scopes.add(scope)
+        first = digest([problem, inputs])
+        scope = self._revised(first, method)
+        return key if scope == first else digest([key, scope]), scope
+
+    def _revised(self, scope: str, code: Problem | Method) -> str:
+        study = self.study
+        folder = user_code.folder_of(code, study.problem)
+        if study.code.inputs and study.runs_user_code:
+            scope = study.code.inputs.revised(scope, folder)
+        self.scopes[scope] = folder
         return scope
 
     def start(self, weights: Json, seed: int, salt: Json) -> Node:
@@ -259,7 +271,8 @@ class _Recipes:
         if kind == "fit" and self.graph.minimizes:
             settings.append("minimize")
         key = digest([kind, task, split, settings, prepared])
-        return Recipe(key, prepared, self.graph.scope(self.weights, kind, settings, prepared))
+        key, scope = self.graph.scoped(key, method, self.weights, kind, settings, prepared)
+        return Recipe(key, prepared, scope)
 
     def _evaluations(self, position: int, tasks: Order, is_final: bool) -> tuple[Evaluation, ...]:
         """How the state after a position is scored. Added metrics are of the last state alone."""
@@ -277,11 +290,9 @@ class _Recipes:
         for path in self.study.settings.metrics:
             code = user_code.of_named(user_code.resolve(path))
             for evaluation in usual:
-                key, scope = (
-                    digest([evaluation.key, code]),
-                    self.graph.scope(self.weights, evaluation.scope, code),
-                )
                 method = AddedMetric(of=evaluation.method, path=path)
+                key = digest([evaluation.key, code])
+                key, scope = self.graph.scoped(key, method, self.weights, evaluation.scope, code)
                 added.append(replace(evaluation, key=key, scope=scope, method=method))
         return (*usual, *added)
 

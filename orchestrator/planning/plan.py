@@ -1,12 +1,12 @@
 """What is left of a graph once the store's contents are taken away."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 
-from orchestrator.planning.changes import refuse_stale
 from orchestrator.planning.graph import Graph, ScoredGraph
 from orchestrator.planning.nodes import Evaluation, Node, Prepared
-from orchestrator.store import Store
+from orchestrator.store import Scores, Store, lineage
+from trainables import InputError, Json
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,10 @@ class Plan:
     """The keys of the stages that the store recorded as done."""
     wanted: Node | None = None
     """The state whose checkpoint the plan is for, if it is for one and not for scores."""
+    superseded: Set[str] = frozenset()
+    """The stages that count as never done, since a model that they came from is lost for good."""
+    has_unobserved: bool = False
+    """Whether it reuses stages from before records named their checkpoints."""
 
     @property
     def graph(self) -> Graph:
@@ -37,35 +41,70 @@ class Plan:
 
 def make_plan(graph: Graph, store: Store, only: Node | None = None) -> Plan:
     """With `only`, the plan is to have that state's checkpoint, and to score nothing."""
-    refuse_stale(graph, store)
     scores = store.scores(graph.nodes)
     checkpoints, recorded = store.checkpoint_sizes(), store.recorded()
-    damaged = store.damaged(recorded & {*graph.nodes, *graph.preparations})
-    recorded -= damaged
-    if only:
-        needed = {only}
-    else:
-        needed = graph.kept | {graph.nodes[key] for key in damaged & graph.nodes.keys()}
+    done = [node for key, node in graph.nodes.items() if key in recorded or key in scores]
+    keys = {one.key for node in done if node.prefix for one in (node, *node.inputs)}
+    records = store.records(keys | (recorded & graph.preparations.keys()))
+    damaged = {key for key, record in records.items() if not record}
+    lost, unrepeatable = damaged | orphans(done, records), store.unrepeatable()
 
+    superseded: set[str] = set()
+    while True:
+        for node in graph.nodes.values() if lost else ():
+            if node.key in lost or any(source.key in superseded for source in node.inputs):
+                superseded.add(node.key)
+        scores = {key: found for key, found in scores.items() if key not in superseded}
+        recorded -= superseded | damaged
+        nodes = _needed(graph, scores, recorded & checkpoints.keys(), only)
+        lost = {node.key for node in nodes if node.key in recorded and node.scope in unrepeatable}
+        if not lost:
+            break
+    if only and only.key in superseded:
+        raise InputError("this model is gone, and training it again would give another")
+
+    preparations = []
+    if nodes or only or damaged:
+        ready = recorded & store.all_prepared()
+        preparations = [one for key, one in graph.preparations.items() if key not in ready]
+    if (inputs := graph.study.code.inputs) and (nodes or graph.study.runs_user_code):
+        inputs.check(graph.scopes)
+    in_use = (records[key] for key in keys & recorded)
+    return Plan(
+        ScoredGraph(graph, scores),
+        tuple(preparations),
+        nodes,
+        {key: size for key, size in checkpoints.items() if key not in superseded},
+        recorded,
+        only,
+        superseded,
+        has_unobserved=any(lineage.name_of(record) == lineage.UNNAMED for record in in_use),
+    )
+
+
+def orphans(nodes: Iterable[Node], records: Mapping[str, Json]) -> set[str]:
+    """Those that came from another model than the one which their parent's record names."""
+    return {
+        node.key
+        for node in nodes
+        if (record := records.get(node.key))
+        and not all(lineage.came_from(record, one.key, records[one.key]) for one in node.inputs)
+    }
+
+
+def _needed(graph: Graph, scores: Scores, stored: Set[str], only: Node | None) -> Sequence[Node]:
     # Children come after their parents, so one pass backwards finds all that is needed.
-    nodes = []
+    nodes, needed = [], {only} if only else graph.kept
     for node in reversed(graph.nodes.values()):
         missing = () if only else node.evaluations
         if known := scores.get(node.key):
             missing = [evaluation for evaluation in missing if evaluation.key not in known]
         if missing:
             nodes.append(_scoring_node(node, missing))
-        is_stored = node.key in checkpoints and node.key in recorded
-        if (missing or node in needed) and node.prefix and not is_stored:
+        if (missing or node in needed) and node.prefix and node.key not in stored:
             nodes.append(node)
             needed.update(node.inputs)
-
-    preparations = []
-    if nodes or only or damaged:
-        done = recorded & store.all_prepared()
-        preparations = [prepared for key, prepared in graph.preparations.items() if key not in done]
-    stored = ScoredGraph(graph, scores)
-    return Plan(stored, tuple(preparations), tuple(reversed(nodes)), checkpoints, recorded, only)
+    return tuple(reversed(nodes))
 
 
 def pending(plans: Sequence[Plan]) -> tuple[list[Prepared], list[Node]]:

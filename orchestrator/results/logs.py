@@ -1,4 +1,4 @@
-"""The stages' log files, copied from the store into a results folder."""
+"""The stages' log files, in a results folder. They are links to the store's where that can be."""
 
 import shutil
 from collections.abc import Iterable
@@ -22,7 +22,11 @@ def write_logs(out: Path, graphs: Iterable[Graph], summary: ExecutionSummary, st
                 shutil.copyfileobj(stored, file)
 
         (out / LOGS).mkdir(exist_ok=True)
-        store.files.read_with(f"{LOGS}/{name}", copy)
+        (out / LOGS / name).unlink(missing_ok=True)
+        try:
+            (out / LOGS / name).hardlink_to(Path(store.location, LOGS, name))
+        except OSError:  # The store is on another disk, or on S3.
+            store.files.read_with(f"{LOGS}/{name}", copy)
 
     names = store.files.entries(LOGS)
     store.files.map(

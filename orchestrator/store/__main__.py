@@ -9,7 +9,7 @@ python -m orchestrator.store merge  [store=PATH] from=PATH[,PATH] [conflicts=kee
           prepared=true, remove prepared data too, and with kept=true the models of keep=final.
           No score is lost.
   merge   add what other stores have. If one gives a stage other scores, nothing is changed. With
-          conflicts=keep, this store's stay and the rest is added.
+          conflicts=keep, this store's stay, and only what does not rest on the other's is added.
 """
 
 import shutil
@@ -135,7 +135,7 @@ def merge(store: Store, options: Options) -> None:
             raise InputError(
                 "nothing was merged. Another processor or library can change a result, and so can "
                 "a program that ignores its seed. With conflicts=keep, the first store's scores "
-                "stay, although a run may then join stages from both."
+                "stay, and what the other trained from those models is left out."
             )
     store.open_for_writing()
     if store.write_error:

@@ -24,8 +24,10 @@ TENSORS, FILES = ".safetensors", ".tar"
 """The two kinds of checkpoint."""
 FOLDERS = (
     *("checkpoints", "items", "kept", "opened", "predictions", "prepared", "progress"),
-    *("records", "scores", LOGS, "studies", "sweeps"),
+    *("records", "scores", LOGS, "studies", "superseded", "sweeps", "unrepeatable"),
 )
+OF_A_STAGE = ("checkpoints", "progress", LOGS, "predictions", "items", "scores", "records")
+"""The folders whose files begin with a stage's key, in the order in which they are written."""
 ABANDONED_AFTER = 2 * 24 * 3600  # seconds; younger scratch files may be another sweep's
 
 StoredMetrics = Mapping[str, float | None]
@@ -111,22 +113,48 @@ class Store:
     def put_record(self, key: str, record: Json) -> None:
         self.put_json(f"records/{key}.json", record)
 
-    def damaged(self, keys: Collection[str]) -> set[str]:
-        """The keys, among these recorded ones, whose record was cut short."""
-        records = self.files.map(self.record, keys)
-        return {key for key, record in zip(keys, records, strict=True) if record is None}
+    def add_record(self, key: str, record: Json) -> None:
+        """A record that is there stays, unless it was cut short: the first writer wins."""
+        content = json.dumps(record).encode()
+        if not self.files.write(f"records/{key}.json", content, False) and not self.record(key):
+            self.put_record(key, record)
 
-    def opened(self, scopes: Collection[str]) -> dict[str, list[Json]]:
-        """For each scope that has run, the files and modules that it read outside its keys."""
-        found: dict[str, list[Json]] = {}
+    def records(self, keys: Collection[str]) -> dict[str, Json]:
+        """None stands for a record that was cut short."""
+        return dict(zip(keys, self.files.map(self.record, keys), strict=True))
+
+    def supersede(self, keys: Collection[str], folders: Sequence[str] = OF_A_STAGE) -> None:
+        """Make these stages count as never done. Their results stay, under `superseded/`."""
+        batch = uuid.uuid4().hex[:8]
+        # A record goes last, so that an interruption leaves what is needed to begin again.
+        for folder in folders:
+            for name in self.files.entries(folder):
+                if name.partition(".")[0] not in keys:
+                    continue
+                if folder in ("checkpoints", "progress"):
+                    self.files.delete(f"{folder}/{name}")
+                else:
+                    self.files.move(f"{folder}/{name}", f"superseded/{batch}.{folder}.{name}")
+
+    def superseded(self) -> dict[str, str]:
+        """The stage of each file that has been set aside."""
+        return {name: name.split(".")[2] for name in self.files.entries("superseded")}
+
+    def unrepeatable(self) -> set[str]:
+        """The scopes in which a stage has come out differently when it was computed again."""
+        return set(self.files.entries("unrepeatable"))
+
+    def put_unrepeatable(self, scope: str) -> None:
+        self.files.write(f"unrepeatable/{scope}", b"")
+
+    def opened(self) -> dict[str, list[str]]:
+        """For each scope that has run, the files that list what it used outside its keys."""
+        found: dict[str, list[str]] = {}
         for name in self.files.entries("opened"):
-            scope = name.partition(".")[0]
-            if scope in scopes and (opened := self.read_json(f"opened/{name}")):
-                found.setdefault(scope, []).append(opened)
+            found.setdefault(name.partition(".")[0], []).append(f"opened/{name}")
         return found
 
-    def put_opened(self, scope: str, files: Json, modules: Json) -> None:
-        opened = {"files": files, "modules": modules}
+    def put_opened(self, scope: str, opened: Json) -> None:
         self.put_json(f"opened/{scope}.{digest(opened)[:12]}.json", opened)
 
     def all_prepared(self) -> set[str]:

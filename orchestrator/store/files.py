@@ -55,20 +55,27 @@ class Files:
 
         return self.patiently(attempt)
 
-    def write(self, name: str, content: bytes) -> None:
-        self.write_with(name, lambda file: file.write(content))
+    def write(self, name: str, content: bytes, replaces: bool = True) -> bool:
+        return self.write_with(name, lambda file: file.write(content), replaces)
 
-    def write_from(self, name: str, source: IO[bytes]) -> None:
+    def write_from(self, name: str, source: IO[bytes], replaces: bool = True) -> bool:
         def write(file: IO[bytes]) -> None:
             source.seek(0)
             shutil.copyfileobj(source, file, BLOCK_BYTES)
 
-        self.write_with(name, write)
+        return self.write_with(name, write, replaces)
 
-    def write_with(self, name: str, write: Callable[[IO[bytes]], object]) -> None:
-        """The file appears whole or not at all: S3 does that itself, and a folder by renaming."""
+    def write_with(
+        self, name: str, write: Callable[[IO[bytes]], object], replaces: bool = True
+    ) -> bool:
+        """The file appears whole or not at all: S3 does that itself, and a folder by renaming.
 
-        def attempt() -> None:
+        Unless it `replaces`, a file that is there stays, and this returns False.
+        """
+
+        def attempt() -> bool:
+            if not replaces and self._system.get_file_info(self._path(name)).is_file:
+                return False
             first = name if is_s3(self.location) else f"{SCRATCH}/{uuid.uuid4().hex}"
             try:
                 with self._system.open_output_stream(self._path(first), compression=None) as file:
@@ -80,15 +87,19 @@ class Files:
                             file.close()
                             self._system.delete_file(self._path(first))
                         raise
-                if first != name:
-                    self._system.move(self._path(first), self._path(name))
-            except BaseException:
+                return first == name or _publish(self._path(first), self._path(name), replaces)
+            finally:
                 if first != name:
                     Path(self._path(first)).unlink(missing_ok=True)
-                raise
 
-        if not self.discards_writes:
-            self.patiently(attempt)
+        return self.discards_writes or self.patiently(attempt)
+
+    def move(self, name: str, target: str) -> None:
+        def attempt() -> None:
+            with suppress(FileNotFoundError):
+                self._system.move(self._path(name), self._path(target))
+
+        self.patiently(attempt)
 
     def delete(self, name: str, folder: bool = False) -> None:
         def attempt() -> None:
@@ -181,6 +192,19 @@ class Files:
 
     def _path(self, name: str) -> str:
         return f"{self.location.removeprefix('s3://')}/{name}".rstrip("/")
+
+
+def _publish(written: str, target: str, replaces: bool) -> bool:
+    if not replaces:
+        try:
+            os.link(written, target)  # Unlike renaming, it fails if another writer was first.
+            return True
+        except FileExistsError:
+            return False
+        except OSError:  # The file system has no hard links.
+            pass
+    Path(written).replace(target)
+    return True
 
 
 def make_private(folder: Path, remedy: str = "set TMPDIR to a folder of your own") -> None:

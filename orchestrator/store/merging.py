@@ -6,17 +6,18 @@ from pathlib import Path
 from typing import IO
 
 from orchestrator.places import is_s3
-from orchestrator.store.contents import LOGS, Store
-
-# Records come last, as when a stage is computed: only they mark it as done.
-OF_A_STAGE = ("checkpoints", LOGS, "predictions", "items", "scores", "records")
+from orchestrator.store import lineage
+from orchestrator.store.contents import OF_A_STAGE, Store, depth_of
 
 
 def conflicts(store: Store, other: Store) -> dict[str, str]:
-    """For each state that both have scored and disagree on, the first difference."""
+    """For each stage that both have and disagree on, the first difference."""
     states = _scored(store) & _scored(other)
     ours, theirs = store.scores(states), other.scores(states)
     found: dict[str, str] = {}
+    compared = {state for state in states if ours[state].keys() & theirs[state].keys()}
+    for key in sorted(_in_other_bytes(store, other).keys() - compared):
+        found[key] = "the checkpoints differ"
     for state in sorted(states):
         for evaluation in ours[state].keys() & theirs[state].keys():
             here, there = ours[state][evaluation], theirs[state][evaluation]
@@ -28,13 +29,38 @@ def conflicts(store: Store, other: Store) -> dict[str, str]:
 
 
 def merge(store: Store, other: Store) -> int:
-    """Copy what `store` lacks, but nothing of a state in conflict. Returns the stages added."""
-    before, disputed = store.recorded(), conflicts(store, other)
+    """Copy what `store` lacks, but nothing that came from a stage in conflict.
+
+    Returns how many stages were added.
+    """
+    before, records = store.recorded(), other.records(other.recorded())
+    disputed = set(conflicts(store, other))
+    if disputed:  # A record that names no parent may have come from any stage above it.
+        depth = min(map(depth_of, disputed))
+        unnamed = (key for key, record in records.items() if "parents" not in (record or ()))
+        disputed |= {key for key in unnamed if depth_of(key) >= max(depth, 1)}
+    disputed = lineage.with_descendants(disputed, records)
+    for key, digests in _in_other_bytes(store, other).items():
+        if key not in disputed:
+            record = store.record(key)
+            store.put_record(key, record | {"alike": [*record.get("alike", ()), *digests]})
     for name in _missing(store, other):
         folder, _, file = name.partition("/")
         if folder not in OF_A_STAGE or file.partition(".")[0] not in disputed:
             other.files.read_with(name, partial(_write, store, name))
     return len(store.recorded() - before)
+
+
+def _in_other_bytes(store: Store, other: Store) -> dict[str, list[str]]:
+    """The stages that both have under different checkpoints, with the digests of the other's."""
+    both = store.recorded() & other.recorded()
+    ours, theirs = store.records(both), other.records(both)
+    return {
+        key: lineage.digests_of(theirs[key])
+        for key in both
+        if ours[key] and theirs[key]
+        if lineage.name_of(theirs[key]) not in lineage.digests_of(ours[key])
+    }
 
 
 def _scored(store: Store) -> set[str]:
@@ -53,7 +79,8 @@ def _missing(store: Store, other: Store) -> Iterator[str]:
         )
         yield f"prepared/{key}.whole"
     # A time budget's clock belongs to the machine that spent it.
-    for folder in ("studies", "opened", "kept", *OF_A_STAGE):
+    done = (folder for folder in OF_A_STAGE if folder != "progress")
+    for folder in ("studies", "opened", "kept", "unrepeatable", *done):
         names = other.files.entries(folder).keys() - store.files.entries(folder).keys()
         yield from (f"{folder}/{name}" for name in sorted(names) if not name.startswith("clock-"))
 

@@ -188,7 +188,11 @@ class SweepSettings(Settings):
         (), "Files, folders or patterns that your code reads. Their content counts in the keys."
     )
     ignore_changes: tuple[str, ...] = setting(
-        (), "Files or patterns that your code reads, and whose changes move no result."
+        (),
+        "Caches, and files, variables or libraries whose changes move no result. Takes patterns.",
+    )
+    trace_files: bool = setting(
+        True, "See which files your code opens. If false, all those of its project count as read."
     )
     timeout: str | None = setting(None, "The longest that one stage may take, such as 2h.")
 

@@ -24,6 +24,8 @@ from ray.train.torch import TorchConfig, TorchTrainer
 from ray.util.queue import Empty, Queue
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from trainables.training.workers import MEETING_POINT
+
 T = TypeVar("T")
 LOOPBACK = "127.0.0.1"
 Seat = tuple[str, str]
@@ -135,5 +137,6 @@ def _join(config: _GroupConfig, url: str, rank: int, gpus: str) -> None:
             for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
                 if address == LOOPBACK or name not in os.environ:
                     os.environ[name] = interface
+    os.environ[MEETING_POINT] = url
     timeout = timedelta(seconds=config.timeout_s)
     distributed.init_process_group(config.backend, url, timeout, len(config.seats), rank)

@@ -6,8 +6,11 @@ Alone, each function does what one would write for a single process.
 
 from __future__ import annotations
 
+import os
 import sys
+import uuid
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
@@ -15,6 +18,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 R = TypeVar("R")
+MEETING_POINT = "SWEEP_PROCESS_GROUP"
+"""The variable that holds the URL at which the workers met."""
 
 
 def place() -> tuple[int, int]:
@@ -50,6 +55,37 @@ def add_up(tensor: Tensor) -> Tensor:
 def agree(value: object) -> bool:
     """Whether every worker has this value. Ask before acting on a file that some may not see."""
     return all(other == value for other in _gather(value))
+
+
+def first(function: Callable[[], R]) -> R:
+    """The first worker calls the function, and all get its result."""
+    return spread(lambda _: function(), [0])[0]
+
+
+def invitation() -> tuple[str, str, int, int] | None:
+    """The arguments of `join`, for a process that is to compute in this worker's place."""
+    rank, count = place()
+    if count == 1:
+        return None
+    from torch import distributed
+
+    name = first(lambda: uuid.uuid4().hex)
+    return distributed.get_backend(), f"{os.environ[MEETING_POINT]}#{name}", rank, count
+
+
+def join(backend: str, url: str, rank: int, count: int) -> None:
+    """Form a group of their own with the other workers' processes, which cannot share theirs."""
+    from torch import distributed
+
+    point, _, name = url.rpartition("#")
+    store: distributed.Store
+    if point.startswith("file://"):
+        store = distributed.FileStore(f"{point.removeprefix('file://')}-{name}", count)
+    else:
+        host, _, port = point.removeprefix("tcp://").rpartition(":")
+        store = distributed.PrefixStore(name, distributed.TCPStore(host.strip("[]"), int(port)))
+    patience = timedelta(minutes=30)
+    distributed.init_process_group(backend, None, patience, count, rank, store)
 
 
 def is_lost_peer(error: BaseException) -> bool:

@@ -1,18 +1,17 @@
 """Code that a user names in a study, as `FILE.py:Name`, `package.module:Name` or an entry point.
 
 Its files are read once, when the study is loaded. From then on it is imported from that copy, here
-and on every worker, so the code that is fingerprinted is the code that runs. What it opens while
-it runs is observed, and its module-level objects are put back before each call.
+and on every worker, so the code that is fingerprinted is the code that runs.
 
 Loading a study calls `begin`, and then `resolve` or `script_problem` for each name. Planning puts
-`of_class` and the like into keys. A worker calls the code under `as_imported` and a `Guard`.
+`of_class` and the like into keys.
 
     sources        which files are the user's
     importing      the copy of those files, and importing a name from it
     fingerprints   what stands for the code in a key
     depends        the other files that the user declares, with `depends=`
-    inputs         the files that a stage really opens, and whether they changed
-    module_state   putting module-level objects back between calls
+    origins        which module and folder a problem or a method comes from
+    released       the keys that earlier releases gave to such code
     parameters     a function's keyword arguments as settings
     script         a script's `train` and `score` as a problem and a method
     script_classes the subclasses of those, with the script's parameters as settings
@@ -24,17 +23,16 @@ Loading a study calls `begin`, and then `resolve` or `script_problem` for each n
 """
 
 from trainables.interface import is_built_in
-from trainables.user_code.depends import find_files, of_files, pack, unpack
+from trainables.user_code.command.files import is_ours
+from trainables.user_code.depends import find_files, matches, of_files, pack, shown, unpack
 from trainables.user_code.fingerprints import of_class, of_named, pins
 from trainables.user_code.importing import (
     RUN_AS_COMMAND,
     Code,
-    History,
-    as_imported,
     begin,
+    begin_stage,
     current,
-    imported_uncounted,
-    inputs_read,
+    imported,
     install,
     is_path,
     reference,
@@ -42,24 +40,28 @@ from trainables.user_code.importing import (
     resolve,
     subclass,
 )
-from trainables.user_code.inputs import Guard, InputChanged, matches, shown
+from trainables.user_code.origins import folder_of, module_of
+from trainables.user_code.released import History
+from trainables.user_code.sources import OUR_PACKAGES, is_environment
 
 __all__ = [
+    "OUR_PACKAGES",
     "RUN_AS_COMMAND",
     "Code",
-    "Guard",
     "History",
-    "InputChanged",
-    "as_imported",
     "begin",
+    "begin_stage",
     "current",
     "find_files",
-    "imported_uncounted",
-    "inputs_read",
+    "folder_of",
+    "imported",
     "install",
     "is_built_in",
+    "is_environment",
+    "is_ours",
     "is_path",
     "matches",
+    "module_of",
     "of_class",
     "of_files",
     "of_named",

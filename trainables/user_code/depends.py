@@ -5,6 +5,7 @@ import glob
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
+from fnmatch import fnmatch
 from functools import cache
 from pathlib import Path
 
@@ -46,6 +47,17 @@ def _files_matching(pattern: str, kept_out: Sequence[Path]) -> dict[str, str]:
     if not files:
         raise InputError(f"depends={pattern} matches no file, from {Path.cwd()}")
     return files
+
+
+def matches(path: str, patterns: Sequence[str]) -> bool:
+    """Whether a pattern names the file, or a folder above it."""
+    absolute = (os.path.normpath(Path(pattern).expanduser().absolute()) for pattern in patterns)
+    return any(fnmatch(path, pattern) or fnmatch(path, f"{pattern}/*") for pattern in absolute)
+
+
+def shown(path: str) -> str:
+    """A path from the working folder if it lies there, so that a project can be moved."""
+    return path.removeprefix(f"{Path.cwd()}/")
 
 
 def of_files(files: Mapping[str, str]) -> str:

@@ -1,20 +1,22 @@
 """Fingerprints of code: what stands for a class, a function or a module in a node's key."""
 
 import inspect
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
-from trainables.hashing import digest, file_digest, is_clutter
+from trainables.hashing import digest, file_digest
 from trainables.interface import is_built_in
 from trainables.settings import Json
 from trainables.user_code.importing import current
+
+PINNED = "{} is pinned at version {}, so its stored stages are reused whatever you edit in it."
 
 
 def pins(classes: Iterable[type]) -> list[str]:
     """A note for the user about each class that is pinned to a version."""
     return [
-        f"{cls.__name__} is pinned at version {vars(cls)['version']}, so edits to it go unseen."
+        PINNED.format(cls.__name__, vars(cls)["version"])
         for cls in dict.fromkeys(classes)
         if _is_pinned(cls)
     ]
@@ -57,37 +59,15 @@ def of_pinned(module: str) -> str:
 def of_module(name: str) -> str:
     """A module is known by its text and that of the user's modules that it imports.
 
-    Their folder plays no part. Of the files that it might import by a computed name, those count
-    that were there when the store first saw this text. So a plot.py that is written later does not
-    train everything again.
+    Their folder plays no part. One that it imports by a computed name counts once it has run.
     """
     code = current()
     certain = _reachable(name, guesses=())
     possible = _reachable(name, guesses=code.sources)
-    counted = possible
-    if certain.keys() != possible.keys():
-        history = code.history
-        there_at_first = set(possible)
-        if certain.keys() <= history.modules:  # A store of release 0.1 has seen this code.
-            there_at_first &= history.modules
-        guesses = history.guessed.setdefault(digest(certain), sorted(there_at_first))
-        counted = _reachable(name, guesses)
-        code.uncounted |= possible.keys() - counted.keys()
+    counted = _reachable(name, code.history.guesses(certain, possible))
+    code.uncounted |= possible.keys() - counted.keys()
     code.counted |= counted
     return digest(counted)
-
-
-def of_folder(content: Mapping[str, str]) -> str:
-    """A folder is known by the digests of its files, without such clutter as .DS_Store.
-
-    Stores of release 0.1 count the clutter, and keep the fingerprint that they have.
-    """
-    history = current().history
-    clean = digest({name: file for name, file in content.items() if not is_clutter(name)})
-    cluttered = digest(content)
-    if cluttered != clean and digest(cluttered) in history.inputs:
-        history.cluttered.setdefault(clean, cluttered)
-    return history.cluttered.get(clean, clean)
 
 
 def _reachable(name: str, guesses: Collection[str]) -> dict[str, str]:

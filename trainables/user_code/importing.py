@@ -10,8 +10,8 @@ from __future__ import annotations
 import os
 import sys
 import traceback
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
@@ -20,35 +20,18 @@ from importlib.metadata import entry_points
 from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from trainables.hashing import digest, fingerprinted
+from trainables.hashing import fingerprinted
 from trainables.settings import InputError, Json
 from trainables.training.seeding import seeded
 from trainables.user_code.depends import unpack
-from trainables.user_code.inputs import Inputs, auditing
+from trainables.user_code.released import History
 from trainables.user_code.sources import Source, gather, hides_library, is_reserved, is_users_file
-
-if TYPE_CHECKING:
-    from trainables.user_code.module_state import ModuleState
 
 RUN_AS_COMMAND = (
     "To sweep a program as it is, in any language, use problem=command: see docs/commands.md."
 )
-
-
-@dataclass
-class History:
-    """How the store fingerprinted this study before, so that a stray file moves no key."""
-
-    guessed: dict[str, list[str]] = field(default_factory=dict)
-    """The modules that count for code that computes its imports, by that code's own digest."""
-    cluttered: dict[str, str] = field(default_factory=dict)
-    """A folder's fingerprint with its clutter, by its fingerprint without."""
-    modules: set[str] = field(default_factory=set)
-    """In a store of release 0.1, which has neither of the above: the modules that counted."""
-    inputs: set[str] = field(default_factory=set)
-    """In a store of release 0.1: the digest of each preparation's identity."""
 
 
 @dataclass(repr=False)
@@ -70,6 +53,10 @@ class Code:
     named_in: dict[Any, set[str]] = field(default_factory=dict)
     """For each class or function that the study named, the modules that it was taken from."""
     history: History = field(default_factory=History)
+    inputs: Any = None
+    """The planner's `Inputs`: what the store says that stages of this code opened."""
+    overwritten: dict[str, tuple[str | None, str | None]] = field(default_factory=dict)
+    """Each environment variable that importing it changed, with its value before and after."""
     depends: dict[tuple[str, ...], dict[str, str]] = field(default_factory=dict)
     """The digest of each file that a value of `depends=` names. A search's trials share them."""
     named: dict[str, dict[str, str]] = field(default_factory=dict)
@@ -91,7 +78,6 @@ class Code:
             "registered": self.registered,
             "files": self.files,
             "origin": self.origin,
-            "uncounted": sorted(self.uncounted),
         }
 
     def named_files(self) -> dict[str, str]:
@@ -102,6 +88,12 @@ class Code:
             for name, content in files.items()
         }
 
+    def roots(self) -> list[str]:
+        """The folders from which a process without the copy, such as a spawned one, can import."""
+        tops = (source for name, source in self.sources.items() if "." not in name)
+        files = (Path(self.location_of(source)) for source in tops)
+        return sorted({str(file.parents[file.name == "__init__.py"]) for file in files})
+
     def enter_folder(self) -> None:
         """Work in the driver's folder or, where that lacks the files of `depends=`, in a copy."""
         if all(Path(self.folder, name).is_file() for name in self.files):
@@ -111,8 +103,15 @@ class Code:
             os.chdir(unpack(self.files))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Unpickling installs the copy, so that the user's classes in a job can be unpickled."""
-        return _unpickle, (self.plain(), self.folder)
+        """Unpickling installs the copy, so that the user's classes can be unpickled after it."""
+        return _unpickle, (self.plain(), self.folder, self.overwritten)
+
+    def restore_environment(self) -> None:
+        """Undo what importing it did, so that the next import starts as the first did."""
+        for name, (before, after) in self.overwritten.items():
+            if os.environ.get(name) == after:
+                os.environ.pop(name, None)
+                os.environ.update({} if before is None else {name: before})
 
     def location_of(self, source: Source) -> str:
         """A module's `__file__`: in the copy of the working folder, with the files beside it."""
@@ -130,10 +129,7 @@ class _Finder(MetaPathFinder, Loader):
         self.code = Code()
         self.imported: dict[str, Source] = {}
         """The source from which each module was last run."""
-        self.inputs = Inputs()
-        self.module_state: ModuleState | None = None
-        self.is_in_call = False
-        """Whether the user's code is running under `as_imported`."""
+        self.is_in_stage = False
 
     def find_spec(self, name: str, path: Any, target: object = None) -> ModuleSpec | None:
         if target:  # The user asks `importlib.reload` for the file as it is now.
@@ -155,12 +151,9 @@ class _Finder(MetaPathFinder, Loader):
     def exec_module(self, module: ModuleType) -> None:
         assert module.__spec__
         source = self.imported[module.__name__] = module.__spec__.loader_state
-        # Only a worker's first stage runs a late import, which must not use up its random draws.
-        generators = seeded("import", module.__name__) if self.is_in_call else nullcontext()
-        with auditing(self.inputs.at_import), generators:
+        # A stage draws the same numbers whether or not it was the one to import the module.
+        with seeded("import", module.__name__) if self.is_in_stage else nullcontext():
             exec(compile(source.text, source.path, "exec", dont_inherit=True), vars(module))
-        if self.is_in_call and self.module_state:
-            self.module_state.add(module)
 
     def get_source(self, name: str) -> str:
         """The module's text, for tracebacks on a machine that lacks the file."""
@@ -168,7 +161,7 @@ class _Finder(MetaPathFinder, Loader):
 
     def _find_late(self, name: str, path: Any) -> Source | None:
         """A user's module that only a stage brings into reach, as by changing `sys.path`."""
-        if not self.is_in_call or is_reserved(name.partition(".")[0]):
+        if not self.is_in_stage or is_reserved(name.partition(".")[0]):
             return None
         spec = PathFinder.find_spec(name, path)
         if not (spec and spec.origin and is_users_file(spec.origin)):
@@ -186,9 +179,8 @@ def begin() -> None:
     for name in _finder.imported:
         sys.modules.pop(name, None)
     _finder.imported.clear()
+    _finder.code.restore_environment()
     fingerprinted.clear()
-    _finder.inputs = Inputs()
-    _finder.module_state = None
     _finder.code = Code(origin=str(Path.cwd()), folder=str(Path.cwd()))
 
 
@@ -263,13 +255,16 @@ def module(where: str) -> ModuleType:
     name, roots = _import_name_and_roots(where)
     in_use = set(code.sources)
     # Importing may extend sys.path, and so bring more of the user's files into reach.
-    served = None
+    served, before = None, dict(os.environ)
     sources = gather(name, roots, code.sources)
     while sources != served:
         _serve(sources, in_use)
         _import(name, where)
         served = sources
         sources = gather(name, roots, code.sources)
+    for variable, _ in before.items() ^ os.environ.items():
+        first = code.overwritten.get(variable, [before.get(variable)])[0]
+        code.overwritten[variable] = first, os.environ.get(variable)
     code.modules[where] = name
     return _import(name, where)
 
@@ -333,7 +328,6 @@ def install(plain: Json) -> Code:
     _finder.code = Code(
         modules=dict(plain["modules"]),
         registered=dict(plain["registered"]),
-        uncounted=set(plain["uncounted"]),
         files=plain["files"],
         origin=plain["origin"],
         folder=str(Path.cwd()),
@@ -342,38 +336,18 @@ def install(plain: Json) -> Code:
     return _finder.code
 
 
-def _unpickle(plain: Json, folder: str) -> Code:
+def _unpickle(plain: Json, folder: str, overwritten: Json) -> Code:
     code = install(plain)
-    code.folder = folder
+    code.folder, code.overwritten = folder, overwritten
     code.enter_folder()  # The user's modules are imported next, and may read files as they load.
     return code
 
 
-@contextmanager
-def as_imported() -> Iterator[ModuleState]:
-    """A context for one call of user code, which finds its modules as the import left them."""
-    from trainables.user_code.module_state import ModuleState
-
-    if _finder.module_state is None:
-        _finder.module_state = ModuleState()
-    state = _finder.module_state
-    state.restore()
-    for name in _finder.imported:
-        if name in sys.modules:
-            state.add(sys.modules[name])
-    _finder.is_in_call = True
-    try:
-        yield state
-    finally:
-        _finder.is_in_call = False
+def begin_stage() -> None:
+    """Say that the import is over, in a process that runs one stage."""
+    _finder.is_in_stage = True
 
 
-def inputs_read() -> Inputs:
-    """The files that the user's code has read in this process, since the study began."""
-    return _finder.inputs
-
-
-def imported_uncounted() -> dict[str, str]:
-    """The digest of each module that has run although no key depends on it."""
-    names = _finder.code.uncounted & _finder.imported.keys()
-    return {name: digest(_finder.imported[name].text) for name in names}
+def imported() -> dict[str, str]:
+    """The path of each of the user's modules that this process has run."""
+    return {name: source.path for name, source in _finder.imported.items()}

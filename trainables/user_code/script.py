@@ -4,29 +4,24 @@ These are base classes. `script_classes.py` makes a subclass of each for every s
 """
 
 import inspect
-import time
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, islice
 from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar
 
 from trainables.groups import members_in
-from trainables.hashing import folder_digests, signature
+from trainables.hashing import folder_digests
 from trainables.interface import Method, Metrics, Preparation, Problem, Split, Stage, State, Trained
 from trainables.settings import InputError, Json, Kind, setting
 from trainables.user_code import fingerprints
 from trainables.user_code.baselines import Program
-from trainables.user_code.inputs import CLOCK_TICK_NS
+from trainables.user_code.importing import current
 from trainables.user_code.items import take_items
 from trainables.user_code.parameters import Parameter, parameters_of
 from trainables.user_code.states import from_state, to_state
-
-MAX_FILES_CHECKED = 1000
-"""If `train` returns a folder's path, this many of its files are checked for fresh writes."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,23 +61,20 @@ class Script(Problem):
         return self._fingerprint(method.script) if isinstance(method, ScriptMethod) else None
 
     def _fingerprint(self, script: ModuleType) -> Json:
-        from trainables.user_code.module_state import has_optimiser
+        from torch.optim import Optimizer
 
         name = script.__name__
         if self.version_:
             code: Json = [fingerprints.of_pinned(name), self.version_]
         else:
             code = fingerprints.of_module(name)
-        if has_optimiser(script):
-            # Release 0.1 let such an optimiser carry its moments from one order into another, so
-            # what it stored for this script is wrong, and must not be found.
+        if any(isinstance(value, Optimizer) for value in vars(script).values()):
+            # The oldest stores hold results in which its moments passed from order to order.
             return [code, "module-level optimiser"]
         return code
 
     def notes(self, tasks: Sequence[str]) -> list[str]:
-        if not self.version_:
-            return []
-        return [f"{self.path} is pinned at version {self.version_}, so edits to it go unseen."]
+        return [fingerprints.PINNED.format(self.path, self.version_)] if self.version_ else []
 
     def score(self, stage: Stage, state: State, split: Split) -> Metrics:
         raise InputError(f"only its own method can score what {self.path} trains")
@@ -116,7 +108,7 @@ class Script(Problem):
         content = folder_digests(root)
         if not content:
             raise InputError(f"data_root={root} holds no file")
-        identity = fingerprints.of_folder(content)
+        identity = current().history.of_folder(content)
         return [Preparation.of_digests("data_root", identity, [root])]
 
 
@@ -164,7 +156,6 @@ class ScriptMethod(Program):
             )
 
     def _train(self, stage: Stage, state: State, tasks: Sequence[str]) -> State:
-        began_ns = time.time_ns() - CLOCK_TICK_NS
         more = {"tasks": self._as_declared(tasks)} if takes_tasks(self.script.train) else {}
         if _requires(self.script.train, "classes") and not stage.by_class:
             raise InputError(f"train in {self.path} takes `classes`, so pass increment=")
@@ -173,7 +164,6 @@ class ScriptMethod(Program):
         trained = self.call(self.script.train, stage, state, groups=tasks, **more)
         if trained is None:
             raise InputError(f"train in {self.path} returned nothing; return the new state")
-        _refuse_written_paths(trained, began_ns, stage.problem.task_names())
         return to_state(trained, copy=not stage.owns_state)
 
     def score(self, stage: Stage, state: State, split: Split) -> Metrics:
@@ -268,25 +258,3 @@ def _declared_classes(script: ModuleType) -> Iterable[Any]:
 
 def _takes_classes(function: Callable[..., Any]) -> bool:
     return "classes" in inspect.signature(function).parameters
-
-
-def _refuse_written_paths(value: Any, began_ns: int, task_names: Collection[str]) -> None:
-    """Raise if what `train` returned holds the path of something written since `began_ns`.
-
-    A task's name passes, although a file or a folder may happen to have it too.
-    """
-    if isinstance(value, Mapping | list | tuple):
-        items = value.values() if isinstance(value, Mapping) else value
-        for item in items:
-            _refuse_written_paths(item, began_ns, task_names)
-    elif isinstance(value, str | Path) and value not in task_names and signature(value):
-        path = Path(value)
-        if Path.cwd().is_relative_to(path.resolve()):  # Such as ".", which every sweep writes to
-            return
-        files = islice(chain([path], path.rglob("*")), MAX_FILES_CHECKED)
-        if any(status and status.changed_ns > began_ns for status in map(signature, files)):
-            raise InputError(
-                "train returned the path of a file or folder that it has just written. Only the "
-                "path would be stored, and other orders would overwrite what it holds. Return the "
-                "content instead, such as model.state_dict()."
-            )

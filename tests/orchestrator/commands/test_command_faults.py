@@ -23,7 +23,7 @@ HANGS = "setsid sleep 600 & echo $! $$ > ../.pids; mv ../.pids ../pids; sleep 60
         (["command.train=sh train.sh {task} {out}"], "needs {checkpoint}"),
         (["command.splits=val,test"], "command.score needs {split}"),
         ([f"command.train={TRAIN} {{space}}"], "rename the placeholder {space}"),
-        ([f"command.train={TRAIN} {{data_root}}", "data_root=."], "would go unseen"),
+        ([f"command.train={TRAIN} {{data_root}}", "data_root=."], "holds more than data"),
         (["methods=one,two"], "would run the same command"),
         (["comand.metric=x"], "command.metric"),
         (["resources.workers=2", "executor=train"], "a command runs on one worker"),

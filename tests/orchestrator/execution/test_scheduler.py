@@ -35,7 +35,7 @@ def replay(workers, *arguments, deaths=0.0):
         scheduler.finish(job[0], seconds)
         done.append(job[0])
         busy += seconds
-        most_needed = max(most_needed, sum(scheduler.urgency(each.key) > 0 for each in done))
+        most_needed = max(most_needed, sum(scheduler.needs(each.key) for each in done))
         if job[1:]:
             begin(job[1:])
     return plan, done, busy / now / workers, most_needed

@@ -11,27 +11,19 @@ from trainables.vqa.problem import VQA
 
 FAULTY = """
 import os, time
-from tests.toys import Careful, Plain
+from tests.toys import Plain
 
 class Timed(Plain):
     def help_from(self, memory):
         return time.perf_counter() % 1
 
-class InPlace(Plain):
-    def fit(self, stage, state, memory):
-        if state:
-            state["noise"] += 1
-        return super().fit(stage, state, memory)
+class Unsorted(Plain):
+    def help_from(self, memory):
+        return hash("text") % 1000
 
-SEEN = {}
-
-class Hidden(Plain):
-    def fit(self, stage, state, memory):
-        SEEN[stage.task] = 1
-        return super().fit(stage, state, memory)
-
+class Timing(Plain):
     def score(self, stage, state, split):
-        return {"points": SEEN.get(stage.task, 0)}
+        return {**super().score(stage, state, split), "seconds": time.perf_counter()}
 
 class Boastful(Plain):
     def equivalent(self, prefix):
@@ -68,15 +60,14 @@ def test_every_vqa_method_passes(write, capsys):
 
 def test_a_failure_says_what_to_fix(write, capsys):
     expected = {
-        "Timed": "repeats: fit a (timed, seed 43) gave another 'noise'. Draw only",
-        "InPlace": "leaves inputs: fit a>b (in_place, seed 43) changed 'noise'. Clone",
-        "Hidden": "survives saving: the score on c after fit a>b>c (hidden, seed 43) gave",
+        "Timed": "repeats: fit a (timed, seed 43) gave, in a new process, another 'noise'. Draw",
+        "Unsorted": "repeats: fit a (unsorted, seed 43) gave, in a new process, another 'noise'",
         "Boastful": "shares safely: fit a>c>b (boastful, seed 43) gave, alone, another",
-        "Listing": "runs: Listing.fit must return tensors under text keys, and 'seen' is not one",
+        "Listing": "runs: fit a (listing, seed 43): Listing.fit must return tensors under text keys",
     }
     paths = [f"{write('faulty.py', FAULTY)}:{name}" for name in expected]
-    status, said = checked(capsys, TOY, f"methods=careful,{','.join(paths)}")
+    status, said = checked(capsys, TOY, f"methods=mine/faulty.py:Timing,{','.join(paths)}")
     assert status == 1
-    assert said.startswith("careful: passed")
+    assert said.startswith("timing: passed")
     for report, words in zip(said.split("FAILED\n  ")[1:], expected.values(), strict=True):
         assert report.startswith(words)

@@ -1,20 +1,21 @@
-"""What a user's code reads, or keeps, outside its keys and its state."""
+"""What a script reads outside its keys and its state."""
 
 import json
-import os
 import pickle
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import orchestrator
 from tests.sweeps import environment, graph_of, run
 from trainables import InputError, user_code
 
-INLINE = ["problem=mine/s.py", "tasks=a,b,c", "executor=inline", "mlflow.enabled=false"]
+INLINE = ["problem=mine/s.py", "tasks=a,b", "executor=inline", "mlflow.enabled=false"]
 SCORE = "\ndef score(state, task): return state\n"
 READERS = {
     "in train": ("cfg.json", "def train(s, t): return int(open('cfg.json').read())"),
@@ -34,6 +35,19 @@ READERS = {
         "    read = lambda items: int(open('data/x').read())\n"
         "    return [*torch.utils.data.DataLoader([0], collate_fn=read, num_workers=1)][0]",
     ),
+    "a spawned process": (
+        "data/x",
+        "import multiprocessing as m\ndef read(): return int(open('data/x').read())\n"
+        "def train(s, t): return m.get_context('spawn').Pool(1).apply(read)",
+    ),
+    "pandas": (
+        "x.parquet",
+        "import pandas\ndef train(s, t): return int(pandas.read_parquet('x.parquet').n[0])",
+    ),
+    "a child process": (
+        "data/x",
+        "import subprocess as p\ndef train(s, t): return int(p.check_output(['cat', 'data/x']))",
+    ),
     "sys.path": (
         "my-lib/m.py",
         "import sys\ndef train(s, t):\n    sys.path.insert(0, 'my-lib')\n    import m\n"
@@ -50,7 +64,10 @@ READERS = {
 
 def put(name, number):
     Path(name).parent.mkdir(parents=True, exist_ok=True)
-    Path(name).write_text(f"N = {number}" if name.endswith(".py") else str(number))
+    if name.endswith(".parquet"):
+        pd.DataFrame({"n": [number]}).to_parquet(name)
+    else:
+        Path(name).write_text(f"N = {number}" if name.endswith(".py") else str(number))
 
 
 def finals(swept):
@@ -63,37 +80,89 @@ def changed(swept):
 
 
 @pytest.mark.parametrize("how", READERS)
-def test_a_changed_file_that_is_in_no_key_stops_the_sweep(sweep, write, monkeypatch, how):
-    def sweep(*arguments, command=sweep):
-        with monkeypatch.context() as new_process:
-            new_process.setattr(sys, "path", [*sys.path])
-            new_process.setattr(sys, "path_importer_cache", {})
-            return command(*arguments)
-
+def test_a_changed_file_gives_new_scores_and_undoing_it_the_old_ones(sweep, write, how):
     file, text = READERS[how]
-    write("s.py", text + SCORE), put(file, 5)
-    small = [*INLINE, "tasks=a,b"]
+    write("s.py", text + SCORE, head="import torch\n" * ("torch" in text)), put(file, 5)
+    small = [*INLINE, "tasks=a"]
     assert finals(sweep(*small)) == {5}
     put(file, 90)
-    stopped = sweep(*small, "seeds=43,44")
-    assert (stopped.status, f"add depends={file};" in stopped.said) == (2, True), stopped.said
-    assert finals(sweep(*small, f"depends={file}")) == {90}
-    put(file, 100)
-    again = sweep(*small, f"depends={file}")
-    assert (finals(again), changed(again)) == ({100}, f"the file {file}")
+    again = sweep(*small, "seeds=43,44")
+    assert (finals(again), changed(again)) == ({90}, f"the file {file}")
     put(file, 5)
     assert sweep(*small, "dry_run=true").plan["trainings_to_run"] == 0
 
 
-@pytest.mark.slow
-def test_on_ray_too_and_a_change_can_be_ignored(sweep, write, tmp_path):
-    write("s.py", READERS["at import"][1] + SCORE), put("cfg.json", 5)
-    assert finals(run(tmp_path, *INLINE, "executor=ray")) == {5}
+def test_on_ray_stages_start_from_the_import_and_their_files_are_seen(sweep, write, tmp_path):
+    text = "L = [int(open('cfg.json').read())]\ndef train(s, t): L.append(1); return sum(L)"
+    write("s.py", text + SCORE), put("cfg.json", 5)
+    assert finals(run(tmp_path, *INLINE, "executor=ray")) == {6}
+    assert sweep(*INLINE).plan["trainings_to_run"] == 0
     put("cfg.json", 90)
-    assert "cfg.json changed since" in sweep(*INLINE).said
-    reused = sweep(*INLINE, "ignore_changes=*.json")
-    assert finals(reused) == {5}
-    assert "environment variables" in reused.said
+    assert finals(sweep(*INLINE)) == {91}
+
+
+def test_a_variable_that_the_code_names_counts_but_slurms_do_not(sweep, write, monkeypatch):
+    text = """
+    import os
+    os.environ.setdefault("RATE", "1")
+    def train(s, t): return int(os.environ["RATE"]) + 0 * len(os.getenv("SLURM_JOB_ID", ""))
+    def score(state, task): return state
+    """
+    write("s.py", text)
+    small = [*INLINE, "tasks=a"]
+    assert finals(sweep(*small)) == {1}
+    monkeypatch.setenv("SLURM_JOB_ID", "7"), monkeypatch.setenv("UNRELATED", "7")
+    assert sweep(*small).plan["trainings_to_run"] == 0
+    monkeypatch.setenv("RATE", "71")
+    again = sweep(*small)
+    assert (finals(again), changed(again)) == ({71}, "the variable RATE")
+    assert "71" not in [
+        *json.loads(next(Path("store/opened").iterdir()).read_text())["variables"].values()
+    ]
+
+
+def test_another_version_of_a_library_that_was_used_stops_the_sweep(sweep, write, monkeypatch):
+    def install(name, version):
+        for old in site.glob(f"{name}-*"):
+            shutil.rmtree(old)
+        (site / f"{name}-{version}.dist-info").mkdir(parents=True)
+        (site / f"{name}-{version}.dist-info/RECORD").write_text(f"{name}.py,,\n")
+        (site / f"{name}.py").write_text(f"N = {version}")
+
+    site = Path("lib/site-packages").absolute()
+    install("used", 1), install("unused", 1), monkeypatch.syspath_prepend(site)
+    write("s.py", "def train(s, t):\n import used\n return used.N" + SCORE)
+    small = [*INLINE, "tasks=a"]
+    assert finals(sweep(*small)) == {1}
+    install("unused", 2)
+    assert finals(sweep(*small)) == {1}
+    install("used", 22)
+    stopped = sweep(*small, "seeds=43,44")
+    assert (stopped.status, "used was 1, and is 22" in stopped.said) == (2, True), stopped.said
+    assert finals(sweep(*small, "store=new")) == {22}
+    assert finals(sweep(*small, "ignore_changes=used")) == {1}
+
+
+def test_two_sweeps_that_see_other_inputs_at_once_do_not_mix(sweep, write):
+    """The other sweep's list of what it saw appears while this one trains."""
+    write("s.py", READERS["in train"][1] + SCORE), put("cfg.json", 90)
+    small = [*INLINE, "tasks=a"]
+    sweep(*small, "store=other"), put("cfg.json", 5)
+    with pytest.MonkeyPatch.context() as meanwhile:
+        copy = partial(shutil.copytree, "other/opened", "store/opened", dirs_exist_ok=True)
+        meanwhile.setattr("orchestrator.execution.executors.forget_code", copy)
+        stopped = sweep(*small)
+    assert (stopped.status, "cfg.json changed while" in stopped.said) == (2, True), stopped.said
+    assert finals(sweep(*small)) == {5}
+
+
+def test_without_tracing_every_file_of_the_project_counts(sweep, write):
+    write("s.py", READERS["in train"][1] + SCORE), put("cfg.json", 5)
+    small = [*INLINE, "tasks=a", "trace_files=false"]
+    assert finals(sweep(*small)) == {5}
+    assert sweep(*small).plan["trainings_to_run"] == 0
+    put("cfg.json", 90)
+    assert finals(sweep(*small)) == {90}
 
 
 def test_a_change_can_be_ignored(sweep, write):
@@ -110,16 +179,15 @@ def test_a_file_that_appears_or_goes_is_a_change_but_clutter_is_not(sweep, write
     put("data/.DS_Store", 1)
     assert finals(sweep(*INLINE)) == {1}
     put("data/y", 1)
-    assert "depends=data;" in sweep(*INLINE).said
+    assert finals(sweep(*INLINE)) == {3}
 
     optional = "def train(s, t):\n try: return int(open('o').read())\n except OSError: return 1"
     write("s.py", optional + SCORE)
     assert finals(sweep(*INLINE)) == {1}
     put("o", 7)
-    assert "o changed since" in sweep(*INLINE).said
-    assert finals(sweep(*INLINE, "store=other")) == {7}
+    assert finals(sweep(*INLINE)) == {7}
     Path("o").unlink()
-    assert "o changed since" in sweep(*INLINE, "store=other").said
+    assert finals(sweep(*INLINE)) == {1}
 
 
 def test_what_a_script_writes_for_itself_is_no_input(sweep, write):
@@ -143,9 +211,9 @@ def test_what_a_script_writes_for_itself_is_no_input(sweep, write):
 
 def test_mending_the_file_that_made_a_stage_fail_is_no_change(sweep, write):
     write("s.py", "def train(s, t): return 1\ndef score(s, t): return int(open(t).read())")
-    put("a", 1), put("b", 1), put("c", "broken")
+    put("a", 1), put("b", "broken")
     assert sweep(*INLINE).status == 1
-    put("c", 1)
+    put("b", 1)
     assert finals(sweep(*INLINE)) == {1}
 
 
@@ -157,20 +225,17 @@ def test_nothing_is_stored_from_data_that_changed_meanwhile(sweep, write, declar
     from subprocess import check_output
     CAT = ["cat", "data/x"]
     def train(state, task, learned):
-        if learned == ["b"] and os.path.exists("meddle"):
+        if learned == ["b"] and os.path.lexists("meddle"):
             os.system("rm meddle; echo 90 > data/x")
         return {reads}
     def score(state, task): return state
     """
     write("s.py", text), put("data/x", 5), put("meddle", 1)
     stopped = sweep(*INLINE, declared)
-    if declared == "seeds=43" and "CAT" in reads:  # Which is what `depends` is for.
-        assert finals(stopped) == {5, 90}
-        return
     assert (stopped.status, "data/x changed while the sweep ran" in stopped.said) == (2, True)
     put("data/x", 5)
     resumed = sweep(*INLINE, declared)
-    assert (finals(resumed), 0 < resumed.plan["trainings_to_run"] < 15) == ({5}, True)
+    assert (finals(resumed), 0 < resumed.plan["trainings_to_run"] < 4) == ({5}, True)
 
 
 def test_a_stray_file_retrains_nothing_and_a_real_change_is_named(sweep, write):
@@ -184,8 +249,8 @@ def test_a_stray_file_retrains_nothing_and_a_real_change_is_named(sweep, write):
     assert sweep(*command).plan["trainings_to_run"] == 0
     put("data/y", 2), Path("data/x").unlink()
     assert changed(sweep(*command)) == "the new file data/y, the removed file data/x"
-    write("model.py", "# An edit")
-    assert changed(sweep(*command)) == "the file model.py"
+    write("model.py", "# It is never imported.")
+    assert sweep(*command).plan["trainings_to_run"] == 0
 
 
 def test_a_later_file_is_watched_once_it_is_imported(sweep, write):
@@ -194,27 +259,8 @@ def test_a_later_file_is_watched_once_it_is_imported(sweep, write):
     sweep(*INLINE), put("mine/new.py", 2)
     assert finals(sweep(*INLINE, "net=new")) == {2}
     put("mine/new.py", 3)
-    assert "depends=mine/new.py" in sweep(*INLINE, "net=new").said
-
-
-def test_a_released_store_keeps_its_keys_although_they_count_stray_files(sweep, write):
-    write("s.py", "from importlib import import_module\ndef train(s, t): return 1" + SCORE)
-    write("model.py", ""), put("data/x", 1), put("data/.DS_Store", 1)
-    command = [*INLINE, "data_root=data"]
-    with pytest.MonkeyPatch.context() as released:
-        released.setattr("trainables.user_code.fingerprints.is_clutter", lambda name: False)
-        sweep(*command)
-    shutil.rmtree("store/opened")
-    (record,) = (x for x in Path("store/studies").iterdir() if "timings" not in x.name)
-    content = json.loads(record.read_text())
-    record.write_text(json.dumps({k: content[k] for k in ("files", "settings", "data")}))
-
-    write("plot.py", "")
-    upgraded = sweep(*command)
-    assert upgraded.plan["trainings_to_run"] == 0
-    assert "did not record which files your code read" in upgraded.said
-    put("data/.DS_Store", 2)
-    assert sweep(*command).plan["trainings_to_run"] == 0
+    assert finals(sweep(*INLINE, "net=new")) == {3}
+    assert sweep(*INLINE).plan["trainings_to_run"] == 0
 
 
 @pytest.mark.parametrize(
@@ -240,95 +286,46 @@ def test_depends_is_found_beside_its_study_and_reaches_a_machine_without_it(writ
     assert int(said) == 8
 
 
-MODULE_LEVEL = """
-import functools, numpy as np
-def make():
-    model = torch.nn.Linear(1, 1)
-    return model, torch.optim.Adam(model.parameters(), 0.5)
-{made}
-SEEN, DRAWS, STEPS = [], np.random.default_rng(0), 0
-
+HANDS_ON = """
+import os
 def train(state, task):
-    global STEPS
-    {fetched}
-    if state:
-        model.load_state_dict(state)
-    SEEN.append(task)
-    STEPS += 1
-    for _ in range(STEPS + len(SEEN)):
-        optimiser.zero_grad()
-        (model(torch.ones(1)) - ord(task) - DRAWS.random()).square().sum().backward()
-        optimiser.step()
-    return model.state_dict()
-
-def score(state, task):
-    return state["weight"].item()
+    total = 1 + (torch.load("last.pt") if os.path.exists("last.pt") else 0)
+    torch.save(total, "last.pt")
+    return total
 """
 
 
 @pytest.mark.parametrize(
-    ("made", "fetched"),
+    ("text", "file"),
     [
-        ("model, optimiser = make()", ""),
-        ("make = functools.cache(make)", "model, optimiser = make()"),
-        ("", "from late import model, optimiser"),
+        (HANDS_ON + SCORE, "last.pt"),
+        ("def train(s, t): torch.save(1, t); return t\ndef score(s, t): return torch.load(s)", "a"),
     ],
 )
-def test_module_level_objects_carry_nothing_from_one_order_to_another(sweep, write, made, fetched):
-    write(
-        "late.py", "model = torch.nn.Linear(1, 1); optimiser = torch.optim.Adam(model.parameters())"
-    )
-    write("s.py", MODULE_LEVEL.format(made=made, fetched=fetched))
-    every, alone = sweep(*INLINE), sweep(*INLINE, "orders=c>b>a", "store=alone")
-    assert every.table("runs").set_index("order").final["c>b>a"] == alone.table("runs").final[0]
-    assert "not in its state: DRAWS, SEEN, STEPS, " in every.said
-    assert "DRAWS, SEEN" in (every.out / "report.html").read_text()
-
-
-def test_a_registry_that_a_late_import_fills_stays_filled(sweep, write):
-    write("registry.py", "NETS = {}")
-    write("net.py", "from registry import NETS\nNETS['one'] = lambda: 7")
-    write(
-        "s.py",
-        "from registry import NETS\ndef train(s, t):\n import net\n return NETS['one']()" + SCORE,
-    )
-    swept = sweep(*INLINE)
-    assert (finals(swept), "Note" in swept.said) == ({7}, False)
-
-
-def test_a_change_to_large_module_level_data_is_refused(sweep, write):
-    write("s.py", "X = torch.zeros(2**23)\ndef train(s, t): return X.add_(1)[0]" + SCORE)
-    swept = sweep(*INLINE)
-    assert (swept.status, "module-level `X` in place" in swept.said) == (1, True)
-
-
-@pytest.mark.parametrize(
-    ("returned", "is_refused"),
-    [("'ckpt'", True), ("{'at': ['ckpt/w']}", True), ("'mine'", False), ("[task, '.', '']", False)],
-)
-def test_the_path_of_what_was_just_written_is_no_state(sweep, write, returned, is_refused):
-    os.mkdir("ckpt")  # noqa: PTH102
-    saves = "torch.save(1, 'ckpt/w'); torch.save(1, task)"
-    write("s.py", f"def train(state, task): {saves}; return {returned}\ndef score(s, t): return 1")
-    swept = sweep(*INLINE)
-    assert (swept.status, "other orders would overwrite" in swept.said) == (is_refused, is_refused)
+def test_handing_on_through_a_file_stops_the_sweep_unless_it_is_a_cache(sweep, write, text, file):
+    write("s.py", text)
+    for _ in range(2):
+        stopped = sweep(*INLINE)
+        assert stopped.status == 2, stopped.said
+        assert f"one stage writes {file}, and another reads it" in stopped.said
+    assert sweep(*INLINE, "ignore_changes=last.pt,a,b").status == 0
 
 
 def test_an_evicted_model_is_not_trained_again_from_a_changed_file(sweep, write):
     write("s.py", READERS["in train"][1] + SCORE), put("cfg.json", 5)
     out = sweep(*INLINE, "store.max_gb=0").out
     put("cfg.json", 90)
-    with pytest.raises(InputError, match=r"cfg\.json changed since"):
-        orchestrator.Results(out).model("s", "a>b>c", 43)
+    with pytest.raises(InputError, match="the data has changed since"):
+        orchestrator.Results(out).model("s", "a>b", 43)
 
 
 def test_new_numbers_for_the_same_sweep_are_announced_and_the_old_ones_kept(
     sweep, write, monkeypatch
 ):
-    write("s.py", "import os\ndef train(s, t): return int(os.environ['N'])" + SCORE)
-    monkeypatch.setenv("N", "90")
+    write("s.py", "import os\ndef train(s, t): return int(os.environ['SWEEP_N'])" + SCORE)
+    monkeypatch.setenv("SWEEP_N", "90")
     sweep(*INLINE, "store=other")
-    monkeypatch.setenv("N", "5")
+    monkeypatch.setenv("SWEEP_N", "5")
     first = sweep(*INLINE, out="same")
     before = first.scores
     shutil.rmtree("store")

@@ -7,5 +7,4 @@ template    a command line with placeholders, and what is wrong with one
 files       the files that a command line names, which count in the keys
 outputs     the scores and the curves that a program writes
 process     running one command, with its own cores and GPU
-supervisor  the small program that sees to it that none of a command's processes is left
 """

@@ -1,6 +1,8 @@
 """The files that a command line names, and the code that those run in turn.
 
-They are found by reading, since the program may belong to another interpreter than ours.
+They count in the keys before anything has run, and travel to machines that lack them. They are
+found by reading, since the program may belong to another interpreter than ours. Whatever this
+misses is seen when the command opens it.
 """
 
 import ast
@@ -14,8 +16,8 @@ from pathlib import Path
 
 from trainables.hashing import file_digest, folder_digests, is_clutter
 from trainables.settings import InputError
+from trainables.user_code.depends import matches
 from trainables.user_code.importing import current
-from trainables.user_code.inputs import matches
 from trainables.user_code.sources import (
     DYNAMIC_IMPORTS,
     is_environment,
@@ -84,7 +86,7 @@ def _content(root: Path) -> dict[str, str]:
         if root.is_file():
             code.named[str(root)] = {".": file_digest(root)}
         else:
-            content = folder_digests(root, skip=lambda path: _is_left_out(path) or _is_ours(path))
+            content = folder_digests(root, skip=lambda path: _is_left_out(path) or is_ours(path))
             code.named[str(root)] = {
                 name: found for name, found in content.items() if not is_clutter(name)
             }
@@ -109,7 +111,7 @@ def _is_left_out(path: Path) -> bool:
     return matches(str(path), current().not_inputs)
 
 
-def _is_ours(path: Path) -> bool:
+def is_ours(path: Path) -> bool:
     """Whether it is a store or a sweep's results, inside a folder that a command names."""
     marks = [("store.json", "records"), ("plan.json", "study.yaml")]
     return any(all(os.path.lexists(path / name) for name in names) for names in marks)

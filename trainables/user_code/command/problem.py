@@ -16,7 +16,6 @@ from typing import Any, ClassVar, NamedTuple
 
 from trainables.groups import members_in
 from trainables.interface import (
-    OUTSIDE_STATE,
     Folder,
     Metrics,
     Preparation,
@@ -35,10 +34,7 @@ from trainables.user_code.command.template import (
     placeholders_in,
 )
 from trainables.user_code.importing import current
-from trainables.user_code.inputs import shown
 from trainables.user_code.items import take_items
-
-MAX_FILES_NAMED = 12
 
 
 class Outline(NamedTuple):
@@ -50,7 +46,7 @@ class Outline(NamedTuple):
     """Each method's name, with the placeholders that are its settings."""
     baselines: tuple[str, ...]
     has_several_folders: bool
-    """Then one text may be two programs, by files that we do not see, so the folder counts."""
+    """Then one text may be two programs, by files that it opens there, so the folder counts."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,7 +125,10 @@ class CommandMethod(Program):
         if kind == "fit" and self.command.score:
             scoring = self._known_words(problem, "score", task, "test", seed)
             guessed -= {*files.programs_in(scoring, [folder], folder)}
-        content = [files.named_files(words, folder), files.code_digests(certain | guessed, folder)]
+        # A file that it might import travels with it, and counts once it is seen to be opened.
+        neighbours = files.code_digests(guessed, folder)
+        code = files.code_digests(certain, folder) | current().history.counted(neighbours, folder)
+        content = [files.named_files(words, folder), code]
         return [Preparation.of_digests(f"{task}/{split}", content, reads)] if any(content) else []
 
     def check(self, problem: Problem, task: str) -> None:
@@ -146,8 +145,8 @@ class CommandMethod(Program):
                     raise InputError(f"data_root={problem.data_root} does not exist")
                 if not files.is_input(Path(os.path.normpath(problem.data_root)), folder.absolute()):
                     raise InputError(
-                        f"changes to data_root={problem.data_root} would go unseen. Name a folder "
-                        "that holds only the data."
+                        f"data_root={problem.data_root} holds more than data, and all of it would "
+                        "count. Name a folder that holds only the data."
                     )
             words = self._known_words(problem, kind, task, "test", 0)
             files.check_program(
@@ -155,18 +154,9 @@ class CommandMethod(Program):
             )
 
     def notes(self, problem: Problem) -> list[str]:
-        notes = []
-        if "seed" not in self.command.templates["fit"].placeholders:
-            notes.append("command.train has no {seed}, so the seeds do not reach your program.")
-        named = sorted(map(shown, current().named))
-        listed = ", ".join(named[:MAX_FILES_NAMED]) or "no file"
-        if len(named) > MAX_FILES_NAMED:
-            listed += f" and {len(named) - MAX_FILES_NAMED:,} more"
-        notes.append(
-            f"The commands are seen to read {listed}. A change to any other file goes unseen, "
-            "unless depends= names it."
-        )
-        return notes
+        if "seed" in self.command.templates["fit"].placeholders:
+            return []
+        return ["command.train has no {seed}, so the seeds do not reach your program."]
 
     def _require_list_of_tasks(self) -> None:
         names = self.command.templates["fit"].placeholders
@@ -182,12 +172,7 @@ class CommandMethod(Program):
             "tasks": ",".join(tasks),
             "classes": ",".join(members_in(tasks)),
         }
-        words = self._known_words(stage.problem, "fit", stage.task, "train", stage.seed)
-        paths = [path for word in words for path in files.paths_in(word, self._folder())]
-        absent = [path for path in paths if not os.path.lexists(path)]
         out = self._run("fit", stage, values)
-        if written := [shown(str(path.absolute())) for path in absent if os.path.lexists(path)]:
-            stage.log[OUTSIDE_STATE] = ", ".join(written)
         if not any(path.is_file() for path in out.rglob("*")):
             raise InputError("command.train ended well, but left no file in {out}")
         if not stage.curves:

@@ -4,8 +4,6 @@ import json
 import os
 import shlex
 import signal
-import subprocess
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -14,9 +12,9 @@ from pathlib import Path
 
 from trainables.interface import Stage
 from trainables.settings import InputError
+from trainables.supervision import supervise
 from trainables.user_code.command.outputs import MAX_LINE_BYTES, rows_in
 
-SUPERVISOR = Path(__file__).with_name("supervisor.py")
 THREAD_VARIABLES = (
     *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS"),
     *("VECLIB_MAXIMUM_THREADS", "RAYON_NUM_THREADS", "JULIA_NUM_THREADS"),
@@ -46,7 +44,8 @@ def run(name: str, words: Sequence[str], folder: Path, stage: Stage) -> None:
     add_curves(stage, stage.output, began)
     if report.get("status") == 0:
         return
-    start = max(began, stage.output.stat().st_size - LAST_BYTES)
+    size = stage.output.stat().st_size  # It is less than `began` if the log has been trimmed.
+    start = max(began if began <= size else 0, size - LAST_BYTES)
     lines = [line.rstrip().rpartition(b"\r")[2] for line in _lines_of(stage.output, start)]
     last = [line.decode(errors="replace") for line in lines if line][-LAST_LINES:]
     raise CommandFailed(f"{name} {_ending(report, words[0], last)}", "\n".join(last))
@@ -67,19 +66,12 @@ def _lines_of(file: Path, start: int = 0) -> Iterator[bytes]:
 
 
 def _supervise(words: Sequence[str], folder: Path, stage: Stage, output: int) -> dict[str, float]:
-    with subprocess.Popen(
-        [sys.executable, "-I", "-S", str(SUPERVISOR), str(stage.workspace), *words],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=output,
-        bufsize=0,
-        cwd=folder,
-        env=_environment(stage),
-        start_new_session=True,
-    ) as supervisor:
+    assert stage.workspace
+    options = {"stderr": output, "cwd": folder, "env": _environment(stage)}
+    with supervise(words, stage.workspace, **options) as supervisor:
         assert supervisor.stdin and supervisor.stdout
         try:
-            return json.loads(supervisor.stdout.read() or "{}")
+            return json.loads(supervisor.stdout.read().partition(b"\n")[0] or "{}")
         except BaseException:  # A timeout, or Ctrl-C
             with suppress(OSError):
                 supervisor.stdin.write(b"stop")

@@ -1,0 +1,200 @@
+"""What the processes of `runner.py` do at the worker's request."""
+
+import gc
+import io
+import os
+import pickle
+import signal
+import sys
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from importlib import import_module
+from itertools import islice
+from multiprocessing import reduction
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psutil
+
+from orchestrator.execution.records import library_versions
+from trainables import InputError, seeded, user_code
+
+MAIN = (
+    f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as forks; "
+    "forks.serve(int(sys.argv[1]))"
+)
+
+
+class Late(NamedTuple):
+    """What a call's process had imported by its end."""
+
+    modules: Collection[str]
+    """The user's."""
+    libraries: list[str]
+    """Installed modules that its template lacks."""
+    environment: dict[str, str]
+    """Its variables, which a program may have set for a library to read as it is imported."""
+
+
+class _Here:
+    """This process's state."""
+
+    connection: Connection
+    modules = 0
+    """How many it had at its fork. Looking at those would copy a page of memory for each."""
+    written: Sequence[Any] = ()
+    """The files that the import left open for writing."""
+    offsets: Mapping[int, int] = {}
+    """Where it stood in those that it left open for reading. A fork shares those positions."""
+    unshared: tuple[int, ...] = ()
+
+
+def serve(descriptor: int) -> None:
+    _Here.connection = Connection(descriptor)
+    os.set_inheritable(descriptor, False)
+    # The worker learns of a process's death from the end of its connection, so no fork keeps it.
+    os.register_at_fork(after_in_child=lambda: _Here.connection.close())
+    while True:
+        try:
+            function, arguments = _Here.connection.recv()
+        except (EOFError, OSError):
+            os._exit(0)
+        try:
+            answer: tuple[Any, Any] = None, function(*arguments)
+        except BaseException as error:
+            answer = error, None
+        if function is not fork or answer[1] != 0:
+            _Here.connection.send(answer)
+
+
+def start() -> None:
+    # Otherwise even asking whether there is a GPU would keep every fork from using it.
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+    import torch
+    import tqdm
+
+    for name in ("orchestrator.execution.calls", "safetensors.torch", "pyarrow.csv"):
+        import_module(name)
+    library_versions()  # Or each call would read them, and seem to depend on them all.
+    torch.set_num_threads(1)  # An import that computes must start no pool of threads.
+    tqdm.tqdm.monitor_interval = 0
+    gc.freeze()  # A collection in a fork would else copy every page that holds an object.
+
+
+def fork() -> int:
+    descriptor = reduction.recv_handle(_Here.connection)
+    os.set_inheritable(descriptor, False)
+    for reading, offset in _Here.offsets.items():
+        os.lseek(reading, offset, os.SEEK_SET)
+    if process := os.fork():
+        os.close(descriptor)
+    else:
+        os.setpgid(0, 0)
+        _Here.connection = Connection(descriptor)
+        _Here.modules = len(sys.modules)
+    return process
+
+
+def reap(process: int) -> None:
+    with suppress(ProcessLookupError):
+        os.killpg(process, signal.SIGKILL)
+    os.waitpid(process, 0)
+
+
+def enter(code: bytes, environment: Mapping[str, str], path: Sequence[str]) -> None:
+    """Become like the worker, with its terminal, where a debugger can ask for commands."""
+    import pyarrow
+    import pyarrow.csv
+
+    for descriptor in range(3):
+        os.dup2(received := reduction.recv_handle(_Here.connection), descriptor)
+        os.close(received)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(write_through=True)  # type: ignore[union-attr]
+    _set_environment({**environment, "PYTORCH_NVML_BASED_CUDA_CHECK": "1"})
+    copy: user_code.Code = pickle.loads(code)
+    copy.restore_environment()
+    sys.path[:] = [*path, *copy.roots()]
+    sys.path_importer_cache.clear()
+    # Arrow's threads do come back after a fork. Started now, they do not pass for the import's.
+    pyarrow.set_cpu_count(1), pyarrow.set_io_thread_count(1)
+    pyarrow.csv.read_csv(io.BytesIO(b"a\n1"))
+    _Here.unshared = _unshared()
+
+
+def load(objects: Sequence[bytes]) -> bool:
+    """Import the code of these pickled objects. Returns whether a fork would be a true copy."""
+    try:
+        with seeded("import"):
+            for pickled in objects:
+                pickle.loads(pickled)
+    except Exception as error:  # Its class may be one that the worker cannot import.
+        raise InputError(str(error)) from None
+    return _settle()
+
+
+def preload(libraries: Sequence[str], environment: Mapping[str, str]) -> bool:
+    before = dict(os.environ)
+    _set_environment(environment)
+    with seeded("import"):
+        for name in libraries:
+            with suppress(Exception):
+                import_module(name)
+    _set_environment(before)
+    return _settle()
+
+
+def call(pickled: bytes) -> tuple[Any, Late]:
+    user_code.begin_stage()
+    try:
+        result = pickle.loads(pickled)()
+    finally:
+        _flush()  # The process is about to be killed.
+    modules = user_code.imported()
+    new = [*islice(reversed(sys.modules), max(len(sys.modules) - _Here.modules, 0))][::-1]
+    libraries = [name for name in new if name not in modules and _is_library(name)]
+    return result, Late(modules, libraries, dict(os.environ) if libraries else {})
+
+
+def _is_library(name: str) -> bool:
+    file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
+    return "-packages/" in str(file) or name.partition(".")[0] in sys.stdlib_module_names
+
+
+def _settle() -> bool:
+    """Get ready to be forked, and say whether that can be done."""
+    _Here.written = _flush()
+    files = psutil.Process().open_files()
+    _Here.offsets = {file.fd: file.position for file in files if file.mode in ("r", "r+")}
+    gc.freeze()
+    unshared = _unshared()
+    return all(now <= before for now, before in zip(unshared, _Here.unshared, strict=True))
+
+
+def _unshared() -> tuple[int, ...]:
+    """How many of each thing this process has that a fork would lack, or could write to."""
+    import torch
+
+    # Some libraries, such as OpenBLAS, end their threads before a fork.
+    if not (trial := os.fork()):
+        os._exit(torch.cuda._is_in_bad_fork() and torch.cuda.is_available())
+    has_cuda = os.waitpid(trial, 0)[1]
+    process = psutil.Process()
+    shared_memory = Path("/proc/self/maps").read_bytes().count(b" rw-s ")
+    return has_cuda, process.num_threads(), len(process.children()), shared_memory
+
+
+def _flush() -> list[Any]:
+    """Write out what Python holds back for open files, and return those files."""
+    writers = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
+    files = [*_Here.written, *(thing for thing in gc.get_objects() if type(thing) in writers)]
+    for file in (*files, sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError):
+            file.flush()
+    return files
+
+
+def _set_environment(variables: Mapping[str, str]) -> None:
+    os.environ.clear()
+    os.environ.update(variables)

@@ -1,0 +1,205 @@
+"""What stages were seen to use that is in no key: files, environment variables and libraries.
+
+The store keeps that by *scope*, which stands for the stages that run the same code with the same
+settings. If a file or a variable is no longer what a scope's stages saw, the scope gets a revision,
+whose digest joins their keys. So an edit trains again, and undoing it finds the old results.
+"""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from orchestrator.planning.environment import Libraries, variable
+from orchestrator.store import Store
+from orchestrator.study import Study
+from trainables import InputError, Json, content_digest, digest, signature, user_code
+
+EXISTS = "exists"
+"""In place of its digest, for a file that a stage asked about and did not open."""
+
+
+class UnsoundInput(InputError):
+    """No result that rests on it can be trusted, so the sweep stops."""
+
+
+class InputChanged(UnsoundInput):
+    """A file or a variable changed under a running sweep."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"{name} changed while the sweep ran, or is not the same on every machine. Run the "
+            "same command again, once it is as you want it. If a stage writes it for a later one, "
+            "put its content in the state or in {out}. If it is a log or a cache, add "
+            f"ignore_changes={name}."
+        )
+
+
+class HandedOn(UnsoundInput):
+    """One stage read what another wrote, which may be of any order."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"one stage writes {name}, and another reads it. All orders share that file, so put "
+            "what the next task needs in the state, or for a command in {out}. If it is a cache, "
+            f"whose content no order changes, add ignore_changes={name}."
+        )
+
+
+@dataclass
+class Opened:
+    """One file of the store's `opened/`. Files are named as `user_code.shown` does."""
+
+    files: dict[str, tuple[Json, str]] = field(default_factory=dict)
+    """The signature and digest of each file or folder. One that was absent has empty text."""
+    modules: dict[str, str] = field(default_factory=dict)
+    """The digests of the modules that were imported from the study's copy by a computed name."""
+    variables: dict[str, str] = field(default_factory=dict)
+    libraries: list[tuple[str, str, str]] = field(default_factory=list)
+    written: list[str] = field(default_factory=list)
+    reread: list[str] = field(default_factory=list)
+    """The files that a stage wrote, and then read."""
+    contested: list[str] = field(default_factory=list)
+    """Those of them that another stage may have overwritten in between."""
+    folder: str = ""
+    """Where the code lay. A copy of it elsewhere has the same scope, and files of its own."""
+
+
+class Inputs:
+    """What the store says of them. Each is read once, when it is first asked about."""
+
+    def __init__(self, study: Study, store: Store) -> None:
+        self._code, self._store = study.code, store
+        self._ignored = study.settings.ignore_changes
+        self._names, self._lists = store.opened(), dict[str, list[Opened]]()
+        self._revisions: dict[tuple[str, str], str] = {}
+        self._now: dict[tuple[str, bool], str] = {}
+        self._libraries = Libraries()
+        self._read, self._written = set[str](), set[str]()
+        self._rereader: dict[str, tuple[str, str]] = {}
+        self.changed: dict[str, None] = {}
+        """What has caused revisions that have not run yet, for the plan."""
+
+    def revised(self, scope: str, folder: str) -> str:
+        """The scope itself or the revision of it whose stages saw what is there now."""
+        if (scope, folder) not in self._revisions:
+            current, differing = scope, dict[str, str]()
+            while latest := self._differences(self._of(current), folder):
+                current, differing = digest([current, latest]), latest
+            if not self._of(current):
+                self.changed |= dict.fromkeys(f"the {name}" for name in differing)
+            self._revisions[scope, folder] = current
+        return self._revisions[scope, folder]
+
+    def check(self, scopes: Iterable[str]) -> None:
+        """Refuse to go on with stored stages that used other libraries, or handed a file on."""
+        for scope in scopes:
+            for opened in self._of(scope):
+                self._check(opened)
+
+    def confirm(self, folders: Mapping[str, str]) -> None:
+        """Refuse scopes whose stages, here or in another sweep, did not all see what is there."""
+        self._names, self._lists = self._store.opened(), {}
+        self.check(folders)
+        for scope, folder in folders.items():
+            self._refuse_differences(self._of(scope), folder)
+
+    def add(self, scope: str, opened: Opened, worker: str) -> None:
+        """Take up what a stage has just used. `worker` is empty if it runs alone."""
+        self._check(opened)
+        self._refuse_differences([opened], opened.folder)
+        for name in opened.reread:
+            other_scope, other = self._rereader.setdefault(name, (scope, worker))
+            if other != worker:
+                for spoilt in (scope, other_scope):
+                    self._store.put_opened(spoilt, vars(Opened(contested=[name])))
+                raise InputError(
+                    f"stages that run at the same time each write {name} and read it back, so one "
+                    "may get another's. Give each a file of its own, as Python's tempfile does, or "
+                    f"pass resources.concurrency=1. If it is a cache, add ignore_changes={name}."
+                )
+
+    def _of(self, scope: str) -> list[Opened]:
+        if scope not in self._lists:
+            stored = map(self._store.read_json, self._names.get(scope, ()))
+            self._lists[scope] = [Opened(**opened) for opened in stored if opened]
+        return self._lists[scope]
+
+    def _check(self, opened: Opened) -> None:
+        self._read.update(name for name, (seen, _) in opened.files.items() if seen and not seen[0])
+        self._written.update(opened.written)
+        for name in sorted(self._read & self._written):
+            if not self._is_ignored(name):
+                raise HandedOn(name)
+        upgrades = {
+            name: f"{name} was {version}, and is {now}"
+            for place, name, version in opened.libraries
+            if (now := self._libraries.version(place, name)) not in (None, version)
+            and not self._is_ignored(name)
+        }
+        if upgrades:
+            raise InputError(
+                f"stages in the store used other libraries: {'; '.join(upgrades.values())} here. "
+                "To compute them all again, pass store= a new folder. If the change moves no "
+                f"result, add ignore_changes={','.join([*self._ignored, *upgrades])}."
+            )
+
+    def _refuse_differences(self, lists: list[Opened], folder: str) -> None:
+        outputs = Opened(written=[*self._written])
+        for name in self._differences([*lists, outputs], folder):
+            raise InputChanged(name.partition(" ")[2])
+
+    def _differences(self, lists: list[Opened], folder: str) -> dict[str, str]:
+        """What each input is now, of those that are not what the stages saw."""
+        written = {name for opened in lists for name in opened.written}
+        return {
+            f"{kind} {name}": now
+            for opened in lists
+            for kind, name, seen, now in self._comparisons(opened, folder, written)
+            if seen != now and not self._is_ignored(name)
+        }
+
+    def _comparisons(
+        self, opened: Opened, folder: str, written: set[str]
+    ) -> Iterator[tuple[str, str, str, str]]:
+        """Each input's kind and name, what a stage saw, and what is there now."""
+        for name, (seen, content) in opened.files.items():
+            # A folder of logs is listed for a free name, and a log is sought before it is begun.
+            is_output = name in written and (not seen or seen[0])
+            if not is_output and not (self._code.is_pinned and name.endswith(".py")):
+                name = _moved(name, opened.folder, folder)
+                yield "file", name, content, self._file(name, seen, content)
+        for module, content in opened.modules.items():
+            if source := self._code.sources.get(module):
+                yield "file", user_code.shown(source.path), content, digest(source.text)
+        for name, content in opened.variables.items():
+            yield "variable", name, content, variable(name)
+        for name in opened.contested:
+            yield "file", name, "contested", ""
+
+    def _file(self, name: str, seen: Json, content: str) -> str:
+        if (key := (name, content == EXISTS)) not in self._now:
+            now, path = signature(name), Path(name)
+            if not now and path.is_absolute() and not path.parent.is_dir():
+                self._now[key] = content  # The data has been moved, or is on the workers' disks.
+            elif now and (content == EXISTS or tuple(seen or ()) == now):
+                self._now[key] = content
+            else:
+                self._now[key] = content_digest(name)
+        return self._now[key]
+
+    def _is_ignored(self, name: str) -> bool:
+        is_named = any(fnmatchcase(name, pattern) for pattern in self._ignored)
+        return is_named or user_code.matches(str(Path(name).absolute()), self._ignored)
+
+
+def _moved(name: str, old_folder: str, folder: str) -> str:
+    """The name of a file beside the code, once the code lies in another folder."""
+    if old_folder in ("", folder) or not Path(name).absolute().is_relative_to(_full(old_folder)):
+        return name
+    return user_code.shown(_full(Path(folder, os.path.relpath(name, old_folder))))
+
+
+def _full(path: str | Path) -> str:
+    return os.path.normpath(Path(path).absolute())
