@@ -19,6 +19,8 @@ WITHOUT_DATA = [
     engine.planning,
     engine.store,
     users_code.commands,
+    users_code.processes,
+    users_code.tracing,
     users_code.large_checkpoints,
     users_code.large_states,
 ]

@@ -1,6 +1,7 @@
 """What a sweep adds to a user's own command or script: time a stage, and memory."""
 
 import subprocess
+import sys
 import time
 
 from benchmarks.timing import sweep
@@ -36,6 +37,30 @@ def commands(folder, data, overrides):
     own = calls * (time.monotonic() - began) / 100
     added = (max(ends) - min(ends)) / (len(ends) - 1) - own
     yield f"added to a stage of {calls:.1f} commands", f"{added:.3f} s"
+
+
+def processes(folder, data, overrides):
+    """A script that does nothing gets a process for each training and for each model's scores."""
+    for megabytes in (0, 1000):
+        (place := folder / str(megabytes)).mkdir(parents=True)
+        (place / "script.py").write_text(f"{SCRIPT}DATA = torch.ones({megabytes} * 250_000)\n")
+        sweep(place, "problem=script.py", "tasks=a,b,c,d,e", "executor=inline", *overrides)
+        ends = [file.stat().st_mtime for file in place.glob("store/records/fit-*")]
+        each = (max(ends) - min(ends)) / (len(ends) - 1) / 2
+        yield f"a process, with {megabytes:,} MB of module-level data", f"{1000 * each:.0f} ms"
+
+
+def tracing(folder, data, overrides):
+    """What seeing its files adds to a Python command that imports torch."""
+    for traces in ("true", "false"):
+        study = _write_commands(place := folder / traces)
+        (place / "train.sh").write_text(f"{sys.executable} -c 'import torch'; {TRAIN}")
+        settings = ["tasks=a,b,c", "megabytes=0", "executor=inline", f"trace_files={traces}"]
+        timed = sweep(place, *study, *settings, *overrides)
+        yield (
+            f"a training with trace_files={traces}",
+            f"{timed.table('stages').seconds.median():.2f} s",
+        )
 
 
 def large_checkpoints(folder, data, overrides):

@@ -111,6 +111,10 @@ class Observer:
             accesses = [*accesses, *self._everything(guard, project, trace.began_ns)]
         imports, uses = self._sorted(trace.at_import, guard), self._sorted(accesses, guard)
         self._written |= uses.written
+        for path in uses.written:
+            planned = guard.fingerprinted.get(os.path.realpath(path))
+            if planned and Path(path).is_file() and content_digest(path) != planned.digest:
+                raise InputChanged(user_code.shown(path))
         written = {*uses.written, *(str(Path(path).parent) for path in uses.written)}
         reads = {path: access for path, access in uses.reads.items() if not imports.is_own(path)}
         if handed_on := [path for path in uses.reads if self._is_handed_on(uses.reads[path])]:

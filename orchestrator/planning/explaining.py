@@ -107,7 +107,7 @@ def notes_on(studies: Sequence[Study], plan: Plan) -> list[str]:
     notes = list(dict.fromkeys(note for study in studies for note in _notes_on_study(study)))
     if plan.has_unobserved and plan.graph.study.runs_user_code:
         notes.append(
-            "Some stored results are from release 0.1, which ran all stages in one process and "
+            "Some stored results are from a release that ran all stages in one process, and "
             "did not see every file that they read. If your code changes its module-level data, or "
             "reads a file that has changed since, pass store= a new folder."
         )

@@ -218,24 +218,25 @@ def test_mending_the_file_that_made_a_stage_fail_is_no_change(sweep, write):
 
 
 @pytest.mark.parametrize("declared", ["data_root=data", "depends=data", "seeds=43"])
-@pytest.mark.parametrize("reads", ["int(open('data/x').read())", "int(check_output(CAT))"])
-def test_nothing_is_stored_from_data_that_changed_meanwhile(sweep, write, declared, reads):
-    text = f"""
-    import os
-    from subprocess import check_output
-    CAT = ["cat", "data/x"]
-    def train(state, task, learned):
-        if learned == ["b"] and os.path.lexists("meddle"):
-            os.system("rm meddle; echo 90 > data/x")
-        return {reads}
-    def score(state, task): return state
-    """
-    write("s.py", text), put("data/x", 5), put("meddle", 1)
-    stopped = sweep(*INLINE, declared)
+def test_nothing_is_stored_from_data_that_changed_meanwhile(sweep, write, declared):
+    def edit_after_a_training(progress, seconds, trained):
+        if trained:
+            put("data/x", 90)
+
+    write("s.py", READERS["a child process"][1] + SCORE), put("data/x", 5)
+    with pytest.MonkeyPatch.context() as meanwhile:
+        meanwhile.setattr("orchestrator.execution.progress.Progress.count", edit_after_a_training)
+        stopped = sweep(*INLINE, declared)
     assert (stopped.status, "data/x changed while the sweep ran" in stopped.said) == (2, True)
     put("data/x", 5)
     resumed = sweep(*INLINE, declared)
-    assert (finals(resumed), 0 < resumed.plan["trainings_to_run"] < 4) == ({5}, True)
+    assert (finals(resumed), resumed.plan["trainings_to_run"]) == ({5}, 3)
+
+
+def test_a_stage_that_overwrites_declared_data_stops_the_sweep(sweep, write):
+    write("s.py", "def train(s, t): return open('data/x', 'w').write('90')" + SCORE)
+    put("data/x", 5)
+    assert "data/x changed while the sweep ran" in sweep(*INLINE, "data_root=data").said
 
 
 def test_a_stray_file_retrains_nothing_and_a_real_change_is_named(sweep, write):
