@@ -1,5 +1,6 @@
 """The checks, and what to fix when one fails. Each is a small sweep in a store of its own."""
 
+import io
 import tempfile
 from collections.abc import Iterator
 from contextlib import redirect_stdout
@@ -85,7 +86,7 @@ def _swept(graph: Graph, store: Store, site: Site, folder: Path) -> Store:
 
 def _run(work: Round, store: Store, site: Site) -> None:
     if work.plans[0].has_work:
-        with redirect_stdout(None):
+        with redirect_stdout(io.StringIO()):
             failures = execute([work], store, site).failures
         for error, failure in failures.items():
             raise InputError(f"{failure.nodes[0]}: {error}\n{failure.trace}".strip())

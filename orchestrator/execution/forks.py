@@ -74,7 +74,13 @@ def start() -> None:
     import torch
     import tqdm
 
-    for name in ("orchestrator.execution.calls", "safetensors.torch", "pyarrow.csv"):
+    # Any optimiser imports the compiler when it is first made, which takes seconds.
+    for name in (
+        "orchestrator.execution.calls",
+        "safetensors.torch",
+        "pyarrow.csv",
+        "torch._dynamo",
+    ):
         import_module(name)
     library_versions()  # Or each call would read them, and seem to depend on them all.
     torch.set_num_threads(1)  # An import that computes must start no pool of threads.
@@ -85,8 +91,7 @@ def start() -> None:
 def fork() -> int:
     descriptor = reduction.recv_handle(_Here.connection)
     os.set_inheritable(descriptor, False)
-    for reading, offset in _Here.offsets.items():
-        os.lseek(reading, offset, os.SEEK_SET)
+    _rewind()
     if process := os.fork():
         os.close(descriptor)
     else:
@@ -164,12 +169,18 @@ def _is_library(name: str) -> bool:
 
 def _settle() -> bool:
     """Get ready to be forked, and say whether that can be done."""
+    _rewind()
     _Here.written = _flush()
     files = psutil.Process().open_files()
     _Here.offsets = {file.fd: file.position for file in files if file.mode in ("r", "r+")}
     gc.freeze()
     unshared = _unshared()
     return all(now <= before for now, before in zip(unshared, _Here.unshared, strict=True))
+
+
+def _rewind() -> None:
+    for reading, offset in _Here.offsets.items():
+        os.lseek(reading, offset, os.SEEK_SET)
 
 
 def _unshared() -> tuple[int, ...]:

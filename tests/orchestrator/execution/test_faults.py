@@ -125,7 +125,7 @@ def test_a_folder_that_is_gone_for_a_while(sweep, tmp_path, monkeypatch, minutes
 def test_a_folder_that_goes_at_the_worst_moment(sweep, tmp_path, monkeypatch, moment):
     """It goes just after the worker has seen it, and is back as soon as the worker misses it."""
     store, away, calls = tmp_path / "store", tmp_path / "away", itertools.count()
-    owner, name = (Method, "score") if moment == "scoring" else (TensorCheckpoints, "holds")
+    owner, name = (Method, "score") if moment == "scoring" else (TensorCheckpoints, "get")
     original, read_json, sleep = getattr(owner, name), Store.read_json, time.sleep
 
     def unmounted(self, *arguments):

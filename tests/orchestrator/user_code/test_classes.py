@@ -76,13 +76,10 @@ def test_a_pinned_version_stands_for_the_files(sweep, write):
     [
         "def later():\n    from lib.deep import FACTOR",
         "import sys; sys.path.append(__file__.replace('a.py', 'lib')); import deep",
-        "from lib import by_name",
-        "import importlib; importlib.import_module('lib.' + 'deep')",
     ],
 )
 def test_files_count_however_they_are_imported(write, monkeypatch, imports):
     monkeypatch.syspath_prepend("nowhere")  # So that sys.path is restored.
-    write("lib/by_name.py", "from importlib import import_module; import_module('lib.' + 'deep')")
     write("a.py", f"{imports}\nclass A(Sequential): pass")
     keys = set()
     for factor in (1, 2):

@@ -48,6 +48,10 @@ READERS = {
         "data/x",
         "import subprocess as p\ndef train(s, t): return int(p.check_output(['cat', 'data/x']))",
     ),
+    "a computed name": (
+        "mine/lib/deep.py",
+        "N = __import__('importlib').import_module('lib.' + 'deep').N\ndef train(s, t): return N",
+    ),
     "sys.path": (
         "my-lib/m.py",
         "import sys\ndef train(s, t):\n    sys.path.insert(0, 'my-lib')\n    import m\n"

@@ -103,11 +103,11 @@ def test_a_large_checkpoint_is_held_in_a_file_and_is_the_same(tmp_path, monkeypa
     tied = torch.arange(12.0)
     state = {"z": tied, "a": tied, "part": torch.arange(9)[2:5], "t": torch.eye(3)[:, :2].T}
     monkeypatch.setattr(checkpoints, "MAX_BYTES_IN_MEMORY", 0)
-    checkpoints.TensorCheckpoints(store, "writer").put("fit-1-a", state, writes=True)
+    checkpoints.TensorCheckpoints(store, "writer").put("fit-1-a", checkpoints.Saved.of(state), True)
     assert store.checkpoint("fit-1-a") == checkpoints.to_bytes(state)
     reader = checkpoints.TensorCheckpoints(store, "reader")
-    reader.get("fit-1-a")["z"].zero_()
-    again = reader.get("fit-1-a")
+    reader.get("fit-1-a").checkpoint.load()["z"].zero_()
+    again = reader.get("fit-1-a").checkpoint.load()
     assert [*again] == [*state]
     assert all(again[name].equal(state[name]) for name in state)
     store.files.write_from(
