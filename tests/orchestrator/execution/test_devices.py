@@ -10,7 +10,7 @@ import pytest
 
 from orchestrator.cluster.site import Site
 from orchestrator.execution.devices import MAX_DEVICES, MAX_STRIKES, Device, Devices
-from orchestrator.execution.jobs import Outcome
+from orchestrator.execution.jobs import Fault
 from orchestrator.execution.tune import JobSearcher
 from orchestrator.study import Resources
 from tests.orchestrator.commands.conftest import project  # noqa: F401
@@ -96,8 +96,7 @@ def test_a_bad_machine_that_leaves_does_not_end_the_retries_on_the_others(fits, 
     ],
 )
 def test_an_operation_that_torch_refuses_is_no_devices_fault(fits, message, is_tried_elsewhere):
-    (outcome := Outcome("")).fail(RuntimeError(message), fits[0], None)
-    assert outcome.may_be_device == is_tried_elsewhere
+    assert Fault.of(RuntimeError(message), fits[0], None).may_be_device == is_tried_elsewhere
 
 
 @pytest.fixture(scope="module")

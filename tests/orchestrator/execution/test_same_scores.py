@@ -1,7 +1,6 @@
 """However a sweep is run, its scores are the same to the last digit."""
 
 import os
-import re
 import signal
 from pathlib import Path
 
@@ -25,8 +24,9 @@ def test_unshared(sweep, reference):
 
 def test_a_store_too_small_to_keep_its_checkpoints(sweep, reference, tmp_path, monkeypatch):
     monkeypatch.setitem(JOB_SECONDS, "inline", (0, 0))  # A long job holds its states in memory.
+    sweep(*INLINE, "store.max_gb=0", "orders=sample:1")
     swept = sweep(*INLINE, "store.max_gb=0")
-    assert re.search(r"repeated \d+ after eviction", swept.said)
+    assert swept.plan["trainings_evicted"] > 0
     assert not list((tmp_path / "store" / "checkpoints").iterdir())
     assert swept.scores == reference.scores
 

@@ -146,7 +146,7 @@ def test_seeds_may_be_a_range_or_an_array(sweep):
             1,
             "ReLU as state[0]; return its .state_dict()",
         ),
-        ("return state[task]\n", "return {'acc': 1}\n", 1, 'METRIC = "acc"'),
+        ("return state[task]\n", "return {'acc': 1}\n", 2, 'METRIC = "acc"'),
     ],
 )
 def test_a_mistake_says_what_to_fix(sweep, write, old, new, status, message):
