@@ -61,7 +61,7 @@ class Place:
             with computing(node.problem, self.setup.compute), output:
                 yield
         except (Exception, SystemExit) as error:
-            raise StageError(Fault.of(error, node, self.setup.store)) from None
+            raise StageError(self.setup.fault(error, node)) from None
 
 
 class Fitted(NamedTuple):
@@ -124,9 +124,9 @@ def score(
             try:
                 scored.scores[evaluation.key] = evaluate(evaluation, place.given(stage), load())
             except Exception as error:
-                if workers.place()[1] > 1 or isinstance(error, OSError):
-                    raise
-                scored.fault = Fault.of(error, node, place.setup.store)
+                scored.fault = place.setup.fault(error, node)
+                if workers.place()[1] > 1 or scored.fault.is_lost_store:
+                    raise StageError(scored.fault) from None
                 continue
             if stage.predictions:
                 scored.predictions[evaluation.key] = stage.predictions

@@ -5,6 +5,7 @@ import math
 import socket
 import traceback
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -62,6 +63,13 @@ class Setup:
     """Whether the study has Python code of the user's, which only the `runner` may call."""
     traces: bool = True
 
+    def fault(self, error: BaseException, node: Node) -> "Fault":
+        """Problems open prepared files themselves, so a lost mount can look like any error."""
+        fault = Fault.of(error, node, self.store)
+        with suppress(StoreError):
+            fault.is_lost_store |= self.store.read_json(self.heartbeat) is None
+        return fault
+
 
 @dataclass(frozen=True, repr=False)
 class Job:
@@ -106,6 +114,7 @@ class Fault:
     may_be_device: bool = False
     """Whether a bad GPU or machine could have caused the error."""
     is_lost_peer: bool = False
+    is_lost_store: bool = False
     is_unrepeatable: bool = False
 
     @staticmethod

@@ -94,36 +94,27 @@ class _Worker:
         self.is_built_in = not (self.folders or self.setup.forks)
         self.holds_cuda = self.is_built_in and self.setup.compute.device == "cuda"
         self._observer = _observer(self.setup.heartbeat)
-        self._store_loss: Exception | None = None
         self._outcome = Outcome("")
         """That of the node which is being run."""
 
     def run(self, node: Node) -> Outcome:
         self._outcome = Outcome(node.key, worker=f"{socket.gethostname()} {os.getpid()}")
         began = time.perf_counter()
+        fault = self._fault_of(node)
+        if fault and fault.is_lost_store and not self.has_peers:  # The next attempt waits for it.
+            fault = self._fault_of(node)
+        self._outcome.seconds = time.perf_counter() - began
+        return self._outcome.fail(fault) if fault else self._outcome
+
+    def _fault_of(self, node: Node) -> Fault | None:
         try:
-            try:
-                self._attempt(node)
-            except Exception as error:
-                if self.has_peers or not self._is_from_lost_store(error):
-                    raise
-                self._attempt(node)
+            self._attempt(node)
         except (Exception, StageTimeout) as error:
-            fault = Fault.of(error, node, self.store)
+            fault = self.setup.fault(error, node)
             if fault.is_lost_peer or isinstance(error, ProcessDied):  # The job is run again.
                 raise
-            self._outcome.fail(fault)
-        self._outcome.seconds = time.perf_counter() - began
-        return self._outcome
-
-    def _is_from_lost_store(self, error: Exception) -> bool:
-        """Problems open prepared files themselves, so a lost mount can look like any error.
-
-        Remember the result, because the mount may recover before the next check.
-        """
-        if self.store.read_json(self.setup.heartbeat) is None:
-            self._store_loss = error
-        return error is self._store_loss
+            return fault
+        return None
 
     def _attempt(self, node: Node) -> None:
         check_here(self.store, self.setup.heartbeat, self.setup.code)
@@ -211,10 +202,6 @@ class _Worker:
         assert node.state
         held = self._input(node.state) if node.prefix else None
         scored = self._scores(node, node.state, node.evaluations, held)
-        if scored.fault:
-            if self._is_from_lost_store(error := StageError(scored.fault)):
-                raise error
-            self._outcome.fail(scored.fault)
         if scored.scores and self.writes:
             for key, answers in scored.predictions.items():
                 self.store.put_predictions(node.state.key, key, answers)
@@ -222,6 +209,8 @@ class _Worker:
                 self.store.put_items(node.state.key, scored.items)
             self.store.put_scores(node.state.key, scored.scores)
         self._outcome.scores = scored.scores
+        if scored.fault:
+            raise StageError(scored.fault)
 
     def _scores(
         self, node: Node, state: Node, evaluations: Sequence[Evaluation], held: Held | None

@@ -40,9 +40,9 @@ def test_a_file_that_only_the_score_opens_retrains_nothing(project, sweep):
 
 
 def test_a_variable_that_the_program_reads_counts(project, sweep, monkeypatch):
-    study = project('echo "${RATE:-51}" > "$4/n"', FROM_CHECKPOINT, tasks=["a"])
+    study = project('echo "${SIZE:-51}" > "$4/n"', FROM_CHECKPOINT, tasks=["a"])
     assert finals(sweep(study)) == {51}
-    monkeypatch.setenv("RATE", "71")
+    monkeypatch.setenv("SIZE", "71")
     assert finals(sweep(study)) == {71}
 
 

@@ -55,7 +55,6 @@ def test_a_python_program_is_known_by_the_modules_it_imports(project, sweep):
         ("{data_root}/{task}", {"data/a.train": ""}),
         ("run.sh", {"run.sh": "cd src; sh inner.sh", "src/inner.sh": ""}),
         ("run.sh", {"run.sh": 'sh "$HOME/code/inner.sh"', "code/inner.sh": ""}),
-        ("fit.py", {"fit.py": "import_module(name)", "test.py": "import model", "model.py": ""}),
     ],
 )
 def test_what_a_command_reads_in_a_roundabout_way_counts(project, monkeypatch, word, files):

@@ -73,10 +73,9 @@ def test_a_record_that_was_cut_short_is_computed_again(sweep):
         record = next(Path("store/records").glob(pattern))
         record.write_text(record.read_text()[:20])
         again = sweep(TOY, out="out")
-        assert (again.plan["trainings_to_run"], {*again.table("stages").key}) == (
-            "fit" in pattern,
-            stages,
-        )
+        # With what came from it, since nothing says any more which model that was.
+        assert again.plan["trainings_to_run"] == (2 if "fit" in pattern else 0)
+        assert {*again.table("stages").key} == stages
         assert json.loads(record.read_text())["seconds"] > 0
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from orchestrator.cluster import gpus
 from orchestrator.cluster.site import Site
-from orchestrator.execution.jobs import Outcome
+from orchestrator.execution.jobs import Fault
 from orchestrator.study import Resources
 from tests.orchestrator.commands.conftest import project  # noqa: F401
 from tests.orchestrator.execution.test_cluster import claimed_cluster
@@ -46,8 +46,8 @@ def test_a_gpu_that_torch_cannot_use_stops_the_sweep(sweep, nvidia_smi):
 def test_a_machine_that_missed_the_check_still_gets_its_install_line(nvidia_smi):
     nvidia_smi(A100)
     error = RuntimeError("The NVIDIA driver on your system is too old (found version 12020).")
-    (outcome := Outcome("")).fail(error, next(iter(graph_of(TOY).nodes.values())), None)
-    assert outcome.error.endswith("whl/cu126")
+    fault = Fault.of(error, next(iter(graph_of(TOY).nodes.values())), None)
+    assert fault.error.endswith("whl/cu126")
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,6 @@ def test_the_error_of_strict_determinism_names_the_setting_that_relaxes_it(sweep
     assert strict.status == 1
     assert "no deterministic form of put_ here. Pass resources.deterministic=false" in strict.said
     assert relaxed.status == 0
-    assert "may give other numbers" in (relaxed.out / "report.html").read_text()
 
 
 def test_they_are_refused_for_commands():

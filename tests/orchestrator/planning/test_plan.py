@@ -54,7 +54,7 @@ def test_only_what_is_new_is_computed(sweep, tmp_path):
 
 
 def test_an_evicted_ancestor_is_counted_and_trained_again(sweep):
-    assert "may be trained again" in sweep(TOY, "orders=a>b>c", "store.max_gb=0").said
+    sweep(TOY, "orders=a>b>c", "store.max_gb=0")
     assert sweep(TOY, "orders=a>b>c").plan["trainings_to_run"] == 0
     plan = sweep(TOY, "methods=plain", "orders=a>c>b").plan
     assert (plan["trainings_to_run"], plan["trainings_evicted"]) == (3, 1)

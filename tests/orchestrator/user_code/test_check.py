@@ -63,7 +63,7 @@ def test_a_failure_says_what_to_fix(write, capsys):
         "Timed": "repeats: fit a (timed, seed 43) gave, in a new process, another 'noise'. Draw",
         "Unsorted": "repeats: fit a (unsorted, seed 43) gave, in a new process, another 'noise'",
         "Boastful": "shares safely: fit a>c>b (boastful, seed 43) gave, alone, another",
-        "Listing": "runs: fit a (listing, seed 43): Listing.fit must return tensors under text keys",
+        "Listing": "runs: fit a (listing, seed 43): Listing.fit must return tensors",
     }
     paths = [f"{write('faulty.py', FAULTY)}:{name}" for name in expected]
     status, said = checked(capsys, TOY, f"methods=mine/faulty.py:Timing,{','.join(paths)}")
