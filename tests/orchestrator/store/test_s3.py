@@ -105,7 +105,8 @@ def test_a_store_and_data_on_s3(server, sweep, tmp_path, capsys):
         (tmp_path / "data" / folder).mkdir(parents=True)
         for number in range(12):
             shade = 255 if folder == "masks" else number
-            Image.new("L", (8, 8), shade).save(tmp_path / "data" / folder / f"{number}.png")
+            (picture := Image.new("L", (8, 8))).paste(shade, (2, 2, 5, 5))
+            picture.save(tmp_path / "data" / folder / f"{number}.png")
     files.Files("s3://bucket").upload(tmp_path / "data", "data")
     (tmp_path / "spots.yaml").write_text(STUDY)
     remote = ["study=spots.yaml", "store=s3://bucket/spots", "data_root=s3://bucket/data"]

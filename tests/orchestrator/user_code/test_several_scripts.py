@@ -10,7 +10,7 @@ import torch
 
 from orchestrator import Results
 from orchestrator.execution import checkpoints
-from orchestrator.execution.logs import logged
+from orchestrator.execution.logs import log_file, printed_to
 from orchestrator.report.__main__ import main as report
 from orchestrator.store import Store
 from orchestrator.store.__main__ import main as store_command
@@ -90,7 +90,7 @@ def test_a_scripts_output_curves_and_items_are_kept(write, sweep):
 def test_on_a_worker_the_output_of_c_libraries_is_kept_too(tmp_path):
     store = Store(tmp_path / "store")
     store.open_for_writing()
-    with logged(store, "quiet.log", is_driver=False), logged(store, "loud.log", is_driver=False):
+    with log_file(store, "quiet.log"), log_file(store, "loud.log") as log, printed_to(log, False):
         os.write(1, b"one\n")
         ctypes.CDLL(None).write(2, b"two\n", 4)
     logs = (tmp_path / "store/stage-logs").iterdir()
