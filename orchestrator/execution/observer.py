@@ -100,7 +100,7 @@ class Observer:
     def _of_built_in(self) -> Opened:
         sites = [site for site in sys.path if site.endswith("-packages")]
         packages = [f"{site}/{name}" for site in sites for name in BUILT_IN_LIBRARIES]
-        return Opened(libraries=sorted(self._libraries.used(packages, by_command=False)))
+        return Opened(libraries=sorted(self._libraries.used(packages, (), by_command=False)))
 
     def of_stage(self, guard: Guard, scope: str, trace: "Trace", by_command: bool) -> Opened:
         """Raises if an input has changed meanwhile, or if another stage wrote it."""
@@ -146,7 +146,7 @@ class Observer:
         named = {*BUILT_IN_LIBRARIES}.union(*map(self._words_in, texts.values()))
         packages = {path for path in trace.preloaded if Path(path).stem in named}
         packages |= imports.packages | uses.packages
-        opened.libraries = sorted(self._libraries.used(packages, by_command))
+        opened.libraries = sorted(self._libraries.used(packages, reads, by_command))
         opened.written = sorted(user_code.shown(path) for path in written if signature(path))
         opened.reread = sorted(user_code.shown(path) for path in uses.reread if signature(path))
         return opened
@@ -209,9 +209,8 @@ class Observer:
 
     def _everything(self, guard: Guard, project: Sequence[str], began_ns: int) -> Iterator[Access]:
         """What a program that could not be traced may have read."""
-        ours = Path(trainables.__file__).parent
-        editable = (root for root in self._libraries.editable_folders() if root != ours.parent)
-        files = (file for root in {*project, *editable} for file in self._files(str(root), guard))
+        roots = {*project, *self._libraries.editable_folders()}
+        files = (file for root in roots for file in self._files(root, guard))
         found = [*islice(files, MAX_UNSEEN_FILES + 1)]
         if len(found) > MAX_UNSEEN_FILES:
             raise InputError(

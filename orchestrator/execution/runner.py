@@ -23,6 +23,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
 from multiprocessing import Pipe, reduction
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -155,7 +156,8 @@ class _Template:
         runner = self._runner
         self.process = runner.libraries.fork()
         try:
-            place = pickle.dumps(user_code.current()), dict(os.environ), sys.path
+            code = replace(user_code.current(), folder=str(Path.cwd()))
+            place = pickle.dumps(code), dict(os.environ), sys.path
             self.process.run(forks.enter, *place, files=(0, 1, 2))
             can_fork = not self._holds_import or self.process.run(forks.load, self._objects)
         except BaseException:

@@ -35,7 +35,7 @@ class SeedWatch:
                 return (
                     f"seeds {twin.seed} and {state.seed} gave {state.name} the same model and "
                     f"scores after {state.prefix[0]}. Unless it is deterministic, the seed does "
-                    "not reach it, and every interval will be too narrow. Hugging Face's Trainer, "
+                    "not reach it, and its runs will give no interval. Hugging Face's Trainer, "
                     "for one, seeds itself with 42 unless it is given `seed`."
                 )
         return ""

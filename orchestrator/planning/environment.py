@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
@@ -23,6 +23,7 @@ NO_INPUTS = (
     # Secrets, of which the store must not hold even a digest
     *("AWS_*", "*_API_KEY", "*_TOKEN", "*SECRET*", "*PASSWORD*"),
 )
+OUR_NAME = "task_order_sweep"
 LAUNCHERS = ("python", "python3")
 OURS = ""
 """The place of the libraries that this process would import."""
@@ -59,35 +60,44 @@ class Libraries:
 
     def __init__(self) -> None:
         self._in_site = cache(_installed_in)
-        self._owners = cache(self._find_owners)
+        self._owners, self._editable = cache(self._find_owners), cache(self._find_editable)
         self.version = cache(self._version)
 
-    def used(self, packages: Iterable[str], by_command: bool) -> set[tuple[str, str, str]]:
-        """The place, name and version of each library that these paths in site-packages are of."""
+    def used(
+        self, packages: Iterable[str], files: Collection[str], by_command: bool
+    ) -> set[tuple[str, str, str]]:
+        """The place, name and version of each library that these paths in site-packages are of.
+
+        An editable install is used if any of the other `files` lies in its folder.
+        """
         places = {site: OURS for site in _sites(OURS) if not by_command}
         places = {site: name for name in LAUNCHERS for site in _sites(name)} | places
-        found = set()
+        found: dict[str, set[str]] = {}
         for site, _, top in (package.rpartition("/") for package in packages):
-            place = places.get(site, site)
-            for name in self._owners(site).get(top.partition(".")[0], ()):
-                found.add((place, name, self.version(place, name) or ""))
-        return found
+            found.setdefault(site, set()).update(self._owners(site).get(top.partition(".")[0], ()))
+        for site, names in found.items():
+            for name, folder in self._editable(site).items():
+                names.update([name] if any(file.startswith(folder) for file in files) else ())
+        return {
+            (place := places.get(site, site), name, self.version(place, name) or "")
+            for site, names in found.items()
+            for name in names
+        }
 
     def all_in_reach(self) -> Iterator[str]:
         """Paths for `used`, where we could not see which libraries a stage imported."""
         for site in _sites_in_reach():
             yield from (f"{site}/{top}" for top in self._owners(site))
 
-    def editable_folders(self) -> Iterator[Path]:
-        for site in _sites_in_reach():
-            for info in self._in_site(site).values():
-                if _is_editable(info):
-                    yield Path(unquote(urlparse(_source_of(info)["url"]).path))
+    def editable_folders(self) -> set[str]:
+        return {folder for site in _sites_in_reach() for folder in self._editable(site).values()}
 
     def _version(self, place: str, name: str) -> str | None:
         """None if this machine has no such place."""
         sites = _sites(place)
         for site in sites:
+            if folder := self._editable(site).get(name):
+                return f"editable in {user_code.shown(folder) or './'}"
             if info := self._in_site(site).get(name):
                 version = info.stem.partition("-")[2].partition("+")[0]
                 # One that was installed from a folder or from git changes under one version.
@@ -99,11 +109,17 @@ class Libraries:
         owners: dict[str, set[str]] = {}
         for name, info in self._in_site(site).items():
             tops = {re.split(r"[/.,]", line, maxsplit=1)[0] for line in _files_of(info)}
-            if tops.isdisjoint(user_code.OUR_PACKAGES) and not _is_editable(info):
+            if name != OUR_NAME and not _is_editable(info):
                 for top in tops:
                     if top.isidentifier() and not top.startswith(("__", "_distutils_hack")):
                         owners.setdefault(top, set()).add(name)
         return owners
+
+    def _find_editable(self, site: str) -> dict[str, str]:
+        """The folder of each editable install, apart from our own."""
+        infos = self._in_site(site).items()
+        urls = {name: _source_of(info)["url"] for name, info in infos if _is_editable(info)}
+        return {name: f"{unquote(urlparse(urls[name]).path)}/" for name in urls.keys() - {OUR_NAME}}
 
 
 def _sites(place: str) -> list[str]:

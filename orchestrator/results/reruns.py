@@ -68,7 +68,7 @@ def note_replaced_scores(out: Path, scores: pd.DataFrame) -> list[str]:
     return [
         f"The numbers have changed: this folder held other values for {count(changed, 'score')} "
         f"of the same runs. The earlier table is kept as {kept.name}. Something that is in no key "
-        "differs, such as a package, a variable or the machine, or the code does not repeat itself."
+        "differs, such as the machine, or the code does not repeat itself."
     ]
 
 

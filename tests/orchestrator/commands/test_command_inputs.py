@@ -1,6 +1,8 @@
 """What a command opens itself, and what it leaves."""
 
+import json
 import sys
+import venv
 from pathlib import Path
 
 import pytest
@@ -65,3 +67,23 @@ def test_a_flood_of_output_loses_its_middle_and_is_stored_once(project, sweep):
     text = log.read_text()
     assert (len(text) <= 20 * 10**6, "first" in text, text.endswith("last\n")) == (True,) * 3
     assert log.samefile(Path("store/stage-logs", log.name))
+
+
+def test_an_editable_install_counts_by_its_files_and_by_its_folder(project, sweep):
+    def install(folder):
+        """What `pip install -e` leaves."""
+        source = {"url": Path(folder).absolute().as_uri(), "dir_info": {"editable": True}}
+        (site / "core-1.dist-info").mkdir(exist_ok=True)
+        (site / "core-1.dist-info/direct_url.json").write_text(json.dumps(source))
+        (site / "__editable__.core-1.pth").write_text(str(Path(folder).absolute()))
+
+    venv.create("env")
+    [site] = Path("env").glob("lib/*/site-packages")
+    runs = "../env/bin/python -c 'import core; print(core.N)'"
+    study = project(f'{runs} > "$4/n"', FROM_CHECKPOINT, tasks=["a"])
+    put("one/core.py", 1), put("two/core.py", 2), install("one")
+    assert finals(sweep(study)) == {1}
+    put("one/core.py", 11)
+    assert finals(sweep(study)) == {11}
+    install("two")
+    assert "core was editable in one/, and is editable in two/" in sweep(study).said

@@ -1,7 +1,9 @@
+import shutil
+
 import pytest
 
 from tests.release.projects import OLD_DEMO
-from tests.sweeps import TOY
+from tests.sweeps import SMALL_DEMO, TOY
 
 FIVE_TASKS = OLD_DEMO
 
@@ -90,3 +92,15 @@ def test_baselines_share_what_their_results_allow(sweep):
     assert trainings("joint") == 2**5 - 1
     assert trainings("sequential,individual") == 325
     assert trainings("sequential,lwf,replay,progressive") == 5 + 4 * 320
+
+
+def test_the_changed_line_names_every_setting(sweep, reference):
+    shutil.copytree(reference.out.parent / "store/studies", "store/studies")
+    shutil.copy(reference.out.parent / "store/store.json", "store")
+    changes = [
+        *("train.optimizer=sgd", "train.momentum=0.5", "train.epochs=3", "train.batch_size=3"),
+        *("train.lr=0.5", "train.weight_decay=0.5", "w_ewc=7"),
+    ]
+    said = sweep(*SMALL_DEMO, *changes, "executor=inline", "dry_run=true").said
+    line = said.partition("  changed  ")[2].partition("\n")[0]
+    assert [change for change in changes if f"{change.partition('=')[0]} (was" not in line] == []
