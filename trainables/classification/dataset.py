@@ -47,7 +47,7 @@ def make_dataset(
     items = _named([item for item in listed if item.label not in no_labels], data)
     items.sort(key=lambda item: (*_class(item), item.digest, item.group))
     if all(item.split != "test" for item in items):
-        _check_no_test(unread, data)
+        _check_no_test(unread)
     by = "patient or group" if any(item.group for item in items) else "item"
     entries = list(_entries(items))
     made = make_splits(items, entries, fractions, seed, drawn_by=by, published=data.published)
@@ -133,13 +133,13 @@ def _class(item: Item) -> tuple[str, str]:
     return item.task or "", item.label
 
 
-def _check_no_test(unread: Collection[Unread], data: Data) -> None:
-    names = [part.name for part in unread if part.may_be_test and not data.ignores(Path(part.name))]
-    if names:
+def _check_no_test(unread: Collection[Unread]) -> None:
+    if names := [part.name for part in unread if part.may_be_test]:
         raise InputError(
-            f"No test split was found, but {first_few(names)} may hold one. Say which split a name "
-            "stands for, as in data.splits.holdout=test, or name a table of all the items in "
-            f"`data_root`. To cut the test split from training, pass data.ignore={names[0]}."
+            f"No test split was found, but {first_few(names)} may hold one. Unpack it if it is an "
+            "archive, say which split a name stands for, as in data.splits.holdout=test, or name a "
+            "table of all the items in `data_root`. To cut the test split from training, pass "
+            f"data.ignore={names[0]}."
         )
 
 

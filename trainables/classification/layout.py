@@ -12,15 +12,26 @@ from pathlib import Path
 
 from trainables.classification.listing import Data, Item, Unread, is_picture, make_item
 from trainables.classification.reading import LISTINGS, is_picture_list, read_file
-from trainables.data.files import PICTURES, SHARD, locate, read_text, require_all_shards, walk
+from trainables.data.files import (
+    MASK_ENDING,
+    PICTURES,
+    SHARD,
+    locate,
+    read_text,
+    require_all_shards,
+    walk,
+)
 from trainables.data.names import first_few
 from trainables.data.splitting import folder_split, words
 from trainables.hashing import file_digest, is_clutter
 from trainables.interface import Split
 from trainables.settings import InputError
 
-TABLES = {*LISTINGS, ".xlsx", ".npy", ".mat", ".h5", ".arrow"} - {".txt", ".json"}
-"""Files that hold items or labels. A .txt or a .json is as often a note."""
+NOTES = {".txt", ".json"}
+"""These are as often notes as lists of items."""
+TABLES = {*LISTINGS, ".xlsx", ".npy", ".mat", ".h5", ".arrow"} - NOTES
+UNLABELLED = {*PICTURES, ".py", ".ipynb", ".sh", ".md"}
+"""Files that hold no labels, whatever they are called."""
 
 Parts = tuple[str, ...]
 
@@ -49,6 +60,8 @@ def read_items(path: Path, data: Data) -> list[Item | Unread]:
     read = {*wanted} - {*rest} | in_folders.keys()
     unread = _unread([file for file in files if file not in read], data)
     if not (found or in_folders):
+        if listings:
+            raise InputError(f"In {root}, {first_few(listings)} has no rows.")
         raise InputError(
             f"{root} has no folder of pictures or .txt files for each class, and no train.csv. It "
             f"has {first_few([part.name for part in unread]) or 'nothing'}. To read one file, name "
@@ -106,7 +119,8 @@ def _listed_items(
     def by_name() -> dict[str, list[Path]]:
         files = defaultdict(list)
         for file in walk(root):
-            files[file.name].append(file.relative_to(root))
+            for name in {file.name, file.stem if file.suffix.lower() in PICTURES else file.name}:
+                files[name].append(file.relative_to(root))
         return files
 
     def find(listing: Path, written: str) -> Path:
@@ -115,7 +129,7 @@ def _listed_items(
         if path.is_file():
             return path
         end = Path(written.replace("\\", "/")).parts
-        fits = [file for file in by_name()[path.name] if file.parts[-len(end) :] == end]
+        fits = [file for file in by_name()[path.name] if file.parts[-len(end) : -1] == end[:-1]]
         fits = [file for file in fits if file.is_relative_to(listing.parent)] or fits
         splits = (None, listings[listing])
         fits = [file for file in fits if folder_split(file, data.split_words) in splits] or fits
@@ -150,6 +164,7 @@ def _folder_items(root: Path, files: Sequence[Path], data: Data) -> Iterator[tup
     _check_one_folder_a_split(root, labelled, data)
     if not data.levels:
         _check_one_level(root, folders.values(), data)
+    _check_no_masks(root, [file for file in files if folders[file.parts[:-1]][0] in labelled])
     levels = data.levels or ("class",)
     for file in files:
         top, names = folders[file.parts[:-1]]
@@ -213,6 +228,19 @@ def _check_one_folder_a_split(root: Path, tops: Collection[str], data: Data) -> 
             )
 
 
+def _check_no_masks(root: Path, files: Sequence[Path]) -> None:
+    stems = {(file.parent, file.stem) for file in files}
+    for file in files:
+        if (end := MASK_ENDING.search(file.stem)) and (
+            file.parent,
+            file.stem[: end.start()],
+        ) in stems:
+            raise InputError(
+                f"{root / file} seems to be the mask of the item beside it, and no item itself. "
+                f"Leave such files out with data.ignore=*{end[0][0]}{end[1]}*, or rename them."
+            )
+
+
 def _check_one_level(root: Path, folders: Collection[tuple[str, Parts]], data: Data) -> None:
     tops = {top for top, names in folders if names}
     upper, *lower = _levels([names for _, names in folders]) or [set()]
@@ -239,10 +267,12 @@ def _unread(files: Sequence[Path], data: Data) -> list[Unread]:
     """Each file that could list items, and the others by their top folder and suffix."""
     counts = Counter[tuple[str, bool]]()
     for file in files:
-        is_note = file.suffix.lower() in (".txt", ".json")
-        is_test = "test" in map(data.split_called, words(file.stem))
-        may_be_test = file.suffix.lower() in TABLES or (is_note and is_test)
-        is_alone = len(file.parts) == 1 and file.suffix.lower() not in PICTURES
-        name = file if may_be_test or is_alone else Path(*file.parts[:-1][:1], f"*{file.suffix}")
-        counts[str(name), may_be_test] += 1
+        suffix = file.suffix.lower()
+        is_named = "test" in map(data.split_called, words(file.name)) and suffix not in UNLABELLED
+        is_inside = folder_split(file, data.split_words) == "test"
+        may_list = suffix in TABLES or is_named
+        may_be_test = may_list or (is_inside and suffix not in UNLABELLED | NOTES)
+        is_alone = len(file.parts) == 1 and suffix not in PICTURES
+        name = file if may_list or is_alone else Path(*file.parts[:-1][:1], f"*{file.suffix}")
+        counts[str(name), may_be_test and not data.ignores(file)] += 1
     return [Unread(*what, count) for what, count in counts.items()]

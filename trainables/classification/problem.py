@@ -12,8 +12,7 @@ from typing import Any, ClassVar
 
 from trainables.classification.dataset import MINUS_ONE, Classes, fingerprint, make_dataset
 from trainables.classification.layout import read_items
-from trainables.classification.listing import Data, Item, Unread, is_picture
-from trainables.classification.reading import array_items
+from trainables.classification.listing import Data, Item, Unread, is_picture, make_item
 from trainables.classification.settings import ClassificationSettings
 from trainables.data.names import suggest
 from trainables.data.pretrained import backbone
@@ -192,7 +191,9 @@ class Digits(Classification):
         from sklearn.datasets import load_digits
 
         pixels, labels = load_digits(return_X_y=True)
-        return [item._replace(origin="scikit-learn") for item in array_items(pixels / 16, labels)]
+        return [
+            make_item(x / 16, y, origin="scikit-learn") for x, y in zip(pixels, labels, strict=True)
+        ]
 
 
 def _write_features(

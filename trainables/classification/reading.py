@@ -13,13 +13,21 @@ from trainables.data.names import find_spelling
 from trainables.data.records import GROUP_COLUMNS, Record, find_columns, read_records, read_table
 from trainables.data.tables import NoSuchColumn
 from trainables.hashing import file_digest
-from trainables.interface import Split
 from trainables.settings import InputError
 
 LISTINGS = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".parquet", ".npz")
-COLUMNS = {name: (name,) for name in ("label", "text", "image", "split", "task")}
-ARRAYS = {"x": ["x", "images"], "y": ["y", "labels"], "task": ["task"], "group": ["group"]}
+COLUMNS = {
+    **{name: (name,) for name in ("label", "text", "split", "task")},
+    "image": ("image", "img"),
+    "group": (*GROUP_COLUMNS, "subject_id", "lesion_id"),
+}
+ARRAYS = {
+    **{role: COLUMNS[role] for role in ("split", "task", "group")},
+    "x": ("x", "images", "image", "text", "data"),
+    "label": ("y", "labels", "label", "target"),
+}
 """What an `.npz` may call each array, before or after the name of a split."""
+_SPLIT_ADVICE = " To give a split another name, pass data.splits.NAME=test."
 _LISTED = re.compile(rf"(.+?(?:{'|'.join(map(re.escape, PICTURES))}))[\s,;]+(\S.*)", re.IGNORECASE)
 
 Find = Callable[[str], Path]
@@ -39,14 +47,6 @@ def read_file(path: Path, data: Data, find: Find) -> Iterator[Item | Unread]:
             yield from _table(path, _records(path, data), data, find)
     except UnicodeError as error:
         raise InputError(f"{path} has a text or a label that is not UTF-8: {error}.") from None
-
-
-def array_items(values: Any, labels: Any, split: Split | None = None, **more: Any) -> list[Item]:
-    """An item for each row of an array. `more` are the arrays of their tasks and groups."""
-    return [
-        make_item(content, label, split=split, **{key: as_label(more[key][row]) for key in more})
-        for row, (content, label) in enumerate(zip(values, labels.tolist(), strict=True))
-    ]
 
 
 def is_picture_list(path: Path) -> bool:
@@ -87,26 +87,37 @@ def _picture_list(path: Path, data: Data) -> Iterator[Record]:
 
 
 def _table(path: Path, records: Sequence[Record], data: Data, find: Find) -> Iterator[Item]:
-    usual = {**COLUMNS, "group": GROUP_COLUMNS}
+    usual = dict(COLUMNS)
+    if records and "text" not in records[0]:  # As in the metadata of Hugging Face's image folders.
+        usual["image"] += ("file_name",)
     columns = find_columns(path, records, usual, data.columns, ["label"])
     kinds = columns.keys() & {"text", "image"}
     kind, *others = kinds & data.columns.keys() or kinds or ["text", "image"]
     if others:
         raise InputError(
-            f"{path} needs one column named 'text' or 'image'. Name the one to read, as in "
-            "data.columns.text=sentence or data.columns.image=path."
+            f"{path} needs one column named 'text' or 'image', and has {', '.join(records[0])}. "
+            "Name the one to read, as in data.columns.text=sentence or data.columns.image=path."
         )
-    advice = " To give a split another name, pass data.splits.NAME=test."
     for record in records:
-        content = record.get(columns[kind])
-        if not isinstance(content, bytes):
-            content = record.one(columns[kind])
-            if kind == "image" and not (content := find(content)).is_file():
+        cells = {role: _cell(record, columns[role]) for role in columns.keys() - {"text", "image"}}
+        content = _cell(record, columns[kind]) if kind == "text" else record.get(columns[kind])
+        if kind == "image" and not isinstance(content, bytes):
+            content = find(record.one(columns[kind]))
+            if not content.is_file():
                 raise InputError(f"{record.place}: cannot find {content}.")
-        about = {role: record.one(columns[role]) for role in columns.keys() & {"task", "group"}}
-        if "split" in columns:
-            about["split"] = record.meaning(columns["split"], data.split_words, advice)
-        yield make_item(content, record.one(columns["label"]), **about)
+        yield _item(record.place, content, cells, data)
+
+
+def _cell(record: Record, column: str) -> str:
+    """Some programs write text to Parquet as bytes."""
+    value = record.get(column)
+    return value.decode() if isinstance(value, bytes) else record.one(column)
+
+
+def _item(place: str, content: Any, cells: dict[str, Any], data: Data) -> Item:
+    if "split" in cells:
+        cells["split"] = Record(place, cells).meaning("split", data.split_words, _SPLIT_ADVICE)
+    return make_item(content, **cells)
 
 
 def _json_splits(path: Path, data: Data) -> Mapping[str, Any]:
@@ -121,8 +132,9 @@ def _json_splits(path: Path, data: Data) -> Mapping[str, Any]:
 def _pairs(path: Path, splits: Mapping[str, Any], data: Data) -> Iterator[Item | Unread]:
     for name, pairs in splits.items():
         split = data.split_called(name)
-        if not split or data.ignores(Path(name)):
-            yield Unread(name, isinstance(pairs, list) and not all(map(_is_plain, pairs)))
+        if (is_ignored := data.ignores(Path(name))) or not split:
+            has_rows = isinstance(pairs, list) and not all(map(_is_plain, pairs))
+            yield Unread(name, has_rows and not is_ignored)
             continue
         for number, pair in enumerate(pairs if isinstance(pairs, list) else [pairs], start=1):
             is_pair = isinstance(pair, list) and len(pair) == 2
@@ -148,37 +160,46 @@ def _npz(path: Path, data: Data) -> Iterator[Item | Unread]:
             f"Cannot read {path}: it is damaged, or holds Python objects and not plain arrays."
         ) from error
 
-    parts = {word: _array_names(word, arrays) for word in ("", *data.split_words)}
+    named = {"x" if role in ("text", "image") else role: n for role, n in data.columns.items()}
+    parts = {word: _array_names(word, named, arrays) for word in ("", *data.split_words)}
     parts = {word: part for word, part in parts.items() if "x" in part}
-    if not parts or ("" in parts and len(parts) > 1):
+    needed = {"label", *filter(named.get, named)}
+    if not parts or ("" in parts and len(parts) > 1) or any(needed - {*p} for p in parts.values()):
         raise InputError(
-            f"{path} needs x and y, or x_train, y_train and so on. It has {', '.join(names)}."
+            f"{path} needs x and y, or x_train, y_train and so on, and the arrays that "
+            f"data.columns names, as in data.columns.label=fine. It has {', '.join(names)}."
         )
     for word, part in parts.items():
         x, values = part["x"], arrays[part["x"]]
         about = {role: arrays[name].ravel() for role, name in part.items() if role != "x"}
         if not values.ndim or values.dtype.kind not in "biufU":
             raise InputError(f"In {path}, {x} must hold numbers or texts, a row an item.")
-        if "y" not in about or any(len(column) != len(values) for column in about.values()):
+        if odd := [part[role] for role, column in about.items() if len(column) != len(values)]:
             raise InputError(
-                f"{path} needs one label for each row of {x}, and as many tasks or groups if it "
-                f"names those. It has {', '.join(names)}."
+                f"{path} needs one label for each row of {x}, whose shape is {values.shape}. "
+                f"That of {odd[0]} is {arrays[odd[0]].shape}."
             )
         if values.dtype.kind == "f" and not np.isfinite(values).all():
             raise InputError(f"In {path}, {x} holds NaN or an infinite value.")
-        labels = about.pop("y")
-        if labels.dtype.kind == "f" and (labels % 1 != 0).any():
-            raise InputError(f"In {path}, {part['y']} must hold whole numbers or names.")
-        contents = values.tolist() if values.dtype.kind == "U" else values
-        yield from array_items(contents, labels, data.split_called(word), **about)
+        if about["label"].dtype.kind == "f" and (about["label"] % 1 != 0).any():
+            raise InputError(f"In {path}, {part['label']} must hold whole numbers or names.")
+        columns = {role: [*map(as_label, column.tolist())] for role, column in about.items()}
+        for row, content in enumerate(values.tolist() if values.dtype.kind == "U" else values):
+            item = _item(str(path), content, {role: columns[role][row] for role in columns}, data)
+            yield item._replace(split=data.split_called(word)) if word else item
     used = {name for part in parts.values() for name in part.values()}
     for name in (name for name in names if name not in used):
-        yield Unread(name, name in arrays and arrays[name].shape[1:] == values.shape[1:])
+        is_alike = name in arrays and arrays[name].shape[1:] == values.shape[1:]
+        yield Unread(name, is_alike or (name in arrays and data.split_in(name) == "test"))
 
 
-def _array_names(split: str, present: Mapping[str, Any]) -> dict[str, str]:
-    spellings = {
-        role: find_spelling((both for n in usual for both in (n + split, split + n)), present)
-        for role, usual in ARRAYS.items()
-    }
-    return {role: name for role, name in spellings.items() if name}
+def _array_names(
+    split: str, named: Mapping[str, str | None], present: Mapping[str, Any]
+) -> dict[str, str]:
+    """The array that plays each role for a split. As in a table, a null says that none does."""
+    found = {}
+    for role, usual in ARRAYS.items():
+        wanted = filter(None, [named[role]] if role in named else usual)
+        if name := find_spelling((b for n in wanted for b in (n + split, split + n)), present):
+            found[role] = name
+    return found

@@ -14,6 +14,7 @@ from trainables.data.names import first_of
 from trainables.settings import InputError, Json
 
 PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
+MASK_ENDING = re.compile(r"[-_ .](mask|segmentation|seg|gt|label)([-_ ]?\d+)?$", re.I)
 SHARD = re.compile(r"-\d+-of-(\d+).*")
 """The end of the name of one of a split's files on the Hugging Face hub."""
 

@@ -12,7 +12,7 @@ from zipfile import BadZipFile
 
 from trainables.data.files import read_text, require_files
 from trainables.data.names import find_spelling, plain_name, snake_case, suggest
-from trainables.data.splitting import SPLIT_WORDS
+from trainables.data.splitting import split_in
 from trainables.data.tables import open_table
 from trainables.settings import InputError
 
@@ -21,6 +21,8 @@ Cell = tuple[str, int, int]
 Embed = Callable[[bytes, Path, Cell], Any]
 """What is to stand for an image's bytes, given those and their place."""
 GROUP_COLUMNS = ("group", "patient", "patient_id")
+MAX_SPLIT_NAMES = 10
+"""A column with more values holds something else, such as paths that begin with a split."""
 _Meaning = TypeVar("_Meaning")
 
 
@@ -154,8 +156,10 @@ def find_columns(
 def _check_no_split_column(records: Sequence[Record], columns: Iterable[str]) -> None:
     """Drawing the splits would mix up those that a column under another name holds."""
     for name in columns:
-        splits = {SPLIT_WORDS.get(as_text(record.get(name)).lower()) for record in records}
-        if None not in splits and len(splits) > 1:
+        values = {as_text(record.get(name)) for record in records}
+        splits = {*map(split_in, values)} if len(values) <= MAX_SPLIT_NAMES else {None}
+        is_flag = len(values) == 2 and name.startswith("is_") and split_in(name)
+        if is_flag or (None not in splits and len(splits) > 1):
             raise InputError(
                 f"The column '{name}' seems to hold splits. To use them, set "
                 f"`columns: {{split: {name}}}`. To have new ones drawn, remove the column."

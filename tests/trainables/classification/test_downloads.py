@@ -353,3 +353,61 @@ def test_a_patient_stays_in_one_split(tmp_path, bench):
     problem.score(stage, {}, "test")
     groups = [item.group for item in problem._dataset.splits["test"]]
     assert [item.group for item in stage.items] == groups and len({*groups}) == 2
+
+
+def test_masks_beside_their_pictures_are_no_items(tmp_path, plain):
+    folders(tmp_path, {split: split + "/{}" for split in COUNTS})
+    write(tmp_path / "train/cup/cup0_mask_1.png", png("mask"))
+    with pytest.raises(InputError, match=r"cup0_mask_1\.png.*data\.ignore=\*_mask\*"):
+        dataset(tmp_path)
+    assert contents(tmp_path, ignore=("*_mask*",)) == plain
+
+
+@pytest.mark.parametrize(("column", "suffix"), [("img", ""), ("file_name", ".png")])
+def test_a_table_names_pictures_that_lie_in_a_folder_below_it(tmp_path, plain, column, suffix):
+    folders(tmp_path, {split: f"{split}_images" for split in COUNTS})
+    for split in COUNTS:
+        lines = [f"{name}{number}{suffix},{name}\n" for _, name, number in rows(split)]
+        write(tmp_path / f"{split}.csv", f"{column},label\n" + "".join(lines))
+    assert contents(tmp_path) == plain
+
+
+@pytest.mark.parametrize("name", ["test.zip", "test.csv.gz", "test/cup/1.dcm"])
+def test_a_test_split_in_a_form_that_is_not_read_is_asked_about(tmp_path, name):
+    folders(tmp_path, {"train": "train/{}"})
+    write(tmp_path / "test.py", ""), write(tmp_path / name, "packed")
+    with pytest.raises(InputError, match="No test split") as refusal:
+        dataset(tmp_path)
+    pattern = str(refusal.value).rpartition("data.ignore=")[2].removesuffix(".")
+    assert sizes(tmp_path, ignore=(pattern,)) == [12, 3, 3]
+
+
+@pytest.mark.parametrize("values", [{"Usage": ("Training", "PublicTest")}, {"is_test": (0, 1)}])
+def test_a_column_that_marks_the_test_items_is_asked_about(tmp_path, values):
+    [(column, marks)] = values.items()
+    parts = zip(("train", "test"), marks, strict=True)
+    table = pd.concat(texts(split).assign(**{column: mark}) for split, mark in parts)
+    file = write(tmp_path / "a.csv", table.to_csv())
+    with pytest.raises(InputError, match="seems to hold splits"):
+        dataset(file)
+    said = f"data.columns.split={column} data.splits.{marks[0]}=train data.splits.{marks[1]}=test"
+    assert len(study(file, f"increment=1 {said}").problem._dataset.splits["test"]) == 9
+
+
+def test_an_npz_has_the_columns_of_a_table(tmp_path):
+    file = labelled(tmp_path, [0, 1], split=["train"] * 3 + ["test"] * 14 + ["train"] * 3)
+    assert sizes(file) == [4, 2, 14]
+    file = labelled(tmp_path, [0, 1], lesion_id=np.arange(20) // 2, fine=np.arange(20) // 10 + 5)
+    assert [len({item.group for item in of}) for of in dataset(file).splits.values()] == [6, 2, 2]
+    assert dataset(file, columns={"label": "fine"}).classes == ["5", "6"]
+    with pytest.raises(InputError, match="It has x, y, lesion_id, fine"):
+        dataset(file, columns={"group": "ward"})
+    with pytest.raises(InputError, match="test_idx may hold one"):
+        dataset(labelled(tmp_path, [0, 1], test_idx=[3, 13]))
+
+
+def test_text_that_parquet_holds_as_bytes_is_text(tmp_path):
+    table = texts("train")
+    found = dataset(write(tmp_path / "a.parquet", table.map(str.encode).to_parquet()))
+    assert found.classes == CLASSES
+    assert {item.content for item in found.splits["test"]} < {*table.text}

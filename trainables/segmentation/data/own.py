@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
@@ -10,7 +11,8 @@ from pathlib import Path
 from trainables.data import files
 from trainables.data.names import first_few, snake_case
 from trainables.data.records import GROUP_COLUMNS, find_columns, read_table
-from trainables.data.splitting import SPLIT_WORDS, SPLITS
+from trainables.data.splitting import SPLIT_WORDS, folder_split, split_in
+from trainables.interface import Split
 from trainables.segmentation.data import pairing
 from trainables.segmentation.data.sample import MaskFile, Sample, per_label
 from trainables.segmentation.data.source import Source
@@ -33,35 +35,49 @@ def _with_masks(sample: Sample, masks: Sequence[Path], source: Source) -> Iterat
         )
 
 
-def folders(root: Path, source: Source, warnings: list[str]) -> Iterator[Sample]:
+def folders(root: Path, source: Source, warnings: list[str]) -> list[Sample]:
     """Images and masks in `root`, or in its subfolders for train, val and test."""
-    split_folders = [entry for entry in root.iterdir() if entry.name.lower() in SPLIT_WORDS]
-    if files.locate(root, source.images or "images").is_dir():
-        split_folders = []
-    others = (
-        sorted({*filter(Path.is_dir, root.iterdir())} - {*split_folders}) if split_folders else []
-    )
-    if unread := [each.name for each in others if pairing.pictures(files.walk(each))]:
-        if {SPLIT_WORDS[each.name.lower()] for each in split_folders} != {*SPLITS}:
-            raise InputError(
-                f"A split of {root} would be cut from train, although {first_few(unread)} may be "
-                "that split. Name it train, val or test, or move it out of `root`."
-            )
-        warnings.append(f"Not read, since they are not train, val or test: {first_few(unread)}.")
-    for base in sorted(split_folders) or [root]:
+    bases = [] if files.locate(root, source.images or "images").is_dir() else _split_folders(root)
+    samples: list[Sample] = []
+    for base in bases or [root]:
         for name, image, masks in _pairs_in(base, source, warnings):
-            if base != root:
-                name = f"{base.name}/{name}"
-            group = name
+            group = name = name if base == root else f"{base.name}/{name}"
             if source.group_pattern:
                 found = re.search(source.group_pattern, name)
                 if not found:
                     raise InputError(f"`group_pattern` finds nothing in {name!r} ({image}).")
                 group = found[1 if found.groups() else 0]
-            top_folder = name.partition("/")[0] if "/" in name else ""
-            split = SPLIT_WORDS.get(top_folder.lower())
+            split = folder_split(Path(name))
             sample = Sample(id=name, image=image, masks=(), group=group, official_split=split)
-            yield from _with_masks(sample, masks, source)
+            samples += _with_masks(sample, masks, source)
+    read = {os.path.normpath(file) for sample in samples for file in sample.files()}
+    pictures = pairing.pictures(files.walk(root))
+    if unread := [
+        each.relative_to(root) for each in pictures if os.path.normpath(each) not in read
+    ]:
+        to_cut = {"val", "test"} - {sample.official_split for sample in samples}
+        _check_no_split(root, unread, to_cut, bases)
+        warnings.append(f"Not read: {first_few(unread)}.")
+    return samples
+
+
+def _split_folders(root: Path) -> list[Path]:
+    """Those that have a split's name, or that alone mention a split, as `TestDataset` may."""
+    splits = {entry: split_in(entry.name) for entry in sorted(root.iterdir()) if entry.is_dir()}
+    counts = Counter[Split | None](split for split in splits.values() if split)
+    return [f for f, split in splits.items() if f.name.lower() in SPLIT_WORDS or counts[split] == 1]
+
+
+def _check_no_split(root: Path, unread: list[Path], to_cut: set[str], bases: list[Path]) -> None:
+    """A folder beside the splits may be one, and so may masks that are named for a split."""
+    tops = {file.parts[0] for file in unread if len(file.parts) > 1}
+    beside = tops - {base.name for base in bases} if bases and to_cut else set()
+    masks = (file for file in unread if re.search("mask|label", str(file), re.I))
+    if suspects := beside | {file.parts[0] for file in masks if folder_split(file) in to_cut}:
+        raise InputError(
+            f"A split of {root} would be cut from train, although {first_few(suspects)} may be "
+            "that split. Put each split in a folder train, val or test, or move that out of `root`."
+        )
 
 
 def _pairs_in(
@@ -89,10 +105,10 @@ def _pairs_in(
             raise InputError(f"The images and masks in {base} share a folder: set `mask_pattern`.")
         pairs = pairing.pair_by_patterns(images, sorted(masks), key, source, warnings)
     elif image_folder == mask_folder:
-        if images and not any(pairing.MASK_ENDING.search(key(file)) for file in images):
+        if images and not any(files.MASK_ENDING.search(key(file)) for file in images):
             raise InputError(
-                f"Found no masks in {base}. Name the two folders with `images` and `masks`, "
-                "end each mask's name in _mask, or set `mask_pattern`."
+                f"Found no masks in {base}. Check `root`. Or name the two folders with `images` "
+                "and `masks`, end each mask's name in _mask, or set `mask_pattern`."
             )
         pairs = pairing.pair_by_ending(images, key)
     else:

@@ -7,13 +7,13 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
 
+from trainables.data.files import MASK_ENDING
 from trainables.data.names import first_few
 from trainables.segmentation.data.sample import file_digests
 from trainables.segmentation.data.source import Source
 from trainables.settings import InputError
 
 PICTURE_SUFFIX = re.compile(r"\.(png|jpe?g|bmp|gif|tiff?|webp|p[bgp]m|nii|nii\.gz|mh[ad])$", re.I)
-MASK_ENDING = re.compile(r"[-_ .](mask|segmentation|seg|gt|label)([-_ ]?\d+)?$", re.I)
 
 Key = Callable[[Path], str]
 """A file's name without its suffix, after any subfolders that its partner must be in too."""
@@ -98,8 +98,6 @@ def pair_by_patterns(
     mask_names = _names_by_pattern(masks, key, source.mask_pattern, "mask_pattern")
     others = [file for file in images if file not in mask_names]
     image_names = _names_by_pattern(others, key, source.image_pattern, "image_pattern")
-    if left_out := {*images, *masks} - image_names.keys() - mask_names.keys():
-        warnings.append(f"Left out files whose names fit no pattern: {first_few(left_out)}.")
     masks_of = defaultdict(list)
     for mask, name in mask_names.items():
         masks_of[name].append(mask)

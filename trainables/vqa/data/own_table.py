@@ -12,7 +12,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from trainables.data.files import expand
+from trainables.data.files import expand, require_all_shards
 from trainables.data.names import find_spelling
 from trainables.data.records import (
     Record,
@@ -25,7 +25,7 @@ from trainables.data.records import (
     is_turn,
     read_records,
 )
-from trainables.data.splitting import SPLIT_WORDS
+from trainables.data.splitting import SPLIT_WORDS, folder_split, split_in
 from trainables.settings import InputError
 from trainables.vqa.data.images import ImageRef, embed, find_image
 from trainables.vqa.data.source import Source
@@ -52,10 +52,19 @@ def table(source: Source, root: Path, warnings: list[str]) -> Iterator[Record]:
     """The questions that have an answer, from all of the source's files."""
     unanswered = []
     folders = _ImageFolders(source, root)
-    for split, path in _files(source, root):
+    files = list(_files(source, root))
+    named = {
+        split_in(path.stem) or folder_split(Path(os.path.relpath(path, root))) for _, path in files
+    }
+    for split, path in files:
         for record in _questions(source, path, split, warnings):
             if split:
                 record["split"] = split
+            elif "split" not in record and len(named - {None}) > 1:
+                raise InputError(
+                    f"`file` would pool files that are named for splits, such as {path}. Keep them "
+                    "apart, as in `files: {train: train*.csv, test: test*.csv}`."
+                )
             if source.answer_separator and isinstance(record["answer"], str):
                 record["answer"] = record["answer"].split(source.answer_separator)
             if not as_texts(record["answer"]):
@@ -74,8 +83,10 @@ def _files(source: Source, root: Path) -> Iterator[tuple[str, Path]]:
         raise InputError("Set its `file`, or the `format` of a published data set.")
     patterns = [("", source.file)] if source.file else sorted(source.files.items())
     for split, pattern in patterns:
-        for match in expand(root, pattern) or [root / pattern]:
-            yield split, match
+        matches = expand(root, pattern) or [root / pattern]
+        if "*" in pattern:
+            require_all_shards(matches)
+        yield from ((split, match) for match in matches)
 
 
 def _questions(source: Source, path: Path, split: str, warnings: list[str]) -> list[Record]:

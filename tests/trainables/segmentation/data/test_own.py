@@ -47,7 +47,15 @@ def test_folder_layouts(tmp_path, image, mask, settings):
     assert all(np.array_equal(decode(each)[1], MASK) for each in everything(task))
 
 
-@pytest.mark.parametrize("layout", ["{split}/{kind}/{{}}.png", "{kind}/{split}/{{}}.png"])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "{split}/{kind}/{{}}.png",
+        "{split}Dataset/{kind}/{{}}.png",
+        "{kind}/{split}/{{}}.png",
+        "{kind}/site/{split}2017/{{}}.png",
+    ],
+)
 def test_split_folders_are_kept(tmp_path, layout):
     for split, count in (("Train", 3), ("validation", 2), ("test", 4)):
         save_pairs(
@@ -57,6 +65,15 @@ def test_split_folders_are_kept(tmp_path, layout):
         )
     task = read(tmp_path, name="wound")
     assert (sizes(task), task.warnings) == ([3, 2, 4], [])
+
+
+def test_a_test_folder_beside_the_images_is_accounted_for_and_refused_if_it_has_masks(tmp_path):
+    save_pairs(tmp_path, 10)
+    save(tmp_path / "test/images/0.png")
+    assert read(tmp_path, name="wound").warnings == ["Not read: test/images/0.png."]
+    save(tmp_path / "test/masks/0.png", WHITE)
+    with pytest.raises(InputError, match="test may be that split"):
+        read(tmp_path, name="wound")
 
 
 def test_label_masks_and_patients(tmp_path):
@@ -138,7 +155,7 @@ def test_a_pattern_chooses_among_masks_or_joins_them(tmp_path):
     save_pairs(tmp_path, 10, mask="masks/{}_second.png", pixels=~WHITE)
     first = read(tmp_path, name="wound", mask_pattern="(.*)_first")
     assert all(np.array_equal(decode(sample)[1], MASK) for sample in everything(first))
-    assert "Left out" in first.warnings[0] and "0_second.png" in first.warnings[0]
+    assert "Not read" in first.warnings[0] and "0_second.png" in first.warnings[0]
     both = read(tmp_path, name="wound", mask_pattern=r"\d+")
     assert all(decode(sample)[1].all() for sample in everything(both))
     assert "joined" in both.warnings[0]

@@ -115,7 +115,8 @@ def test_each_splits_size_and_origin_are_given_and_so_is_what_was_not_read(root,
     save_pairs(tmp_path / "own" / "test", 10)
     task = read(tmp_path / "own", name="x")
     assert task.description.endswith("10 val (the set's own), 10 test (the set's own)")
-    assert task.warnings == ["Not read, since they are not train, val or test: holdout."]
+    [unread] = task.warnings
+    assert unread.startswith("Not read: holdout/images/0.png") and unread.endswith("17 more.")
 
 
 @pytest.mark.parametrize(

@@ -241,3 +241,13 @@ def test_mistaken_places_are_named(clean, write, read, settings, message):
     write("t.csv", "image,question,answer\na.png,Why?,yes\n")
     with pytest.raises(InputError, match=message):
         read(**settings)
+
+
+def test_a_wildcard_neither_pools_splits_nor_misses_a_shard(clean, write, read):
+    for split in ("train", "test"):
+        write(f"{split}-0-of-1.csv", f"image,question,answer\na.png,{split}?,yes\n")
+    with pytest.raises(InputError, match=r"would pool files.*`files:"):
+        read(file="*-of-*.csv")
+    write("val-0-of-2.csv", CSV)
+    with pytest.raises(InputError, match="1 of the 2 files val-"):
+        read(files={"train": "train-*", "val": "val-*"})
