@@ -28,6 +28,7 @@ from orchestrator.store import Store
 from orchestrator.store.files import Files
 from orchestrator.study import Study
 from orchestrator.study.commands import check_commands
+from orchestrator.study.loading import build_study
 from orchestrator.study.search_space import SearchSpace
 from trainables import InputError
 
@@ -44,6 +45,10 @@ class Ended(NamedTuple):
 
 def run_study(study: Study) -> Ended:
     # Check the input, and find where to run.
+    if study.data_copies:  # The study was read without its data, or with an old copy of it.
+        Store(study.settings.store.path).check()
+        fetch_data([study])
+        study = build_study(study.name, study.layers, study.arguments)
     space = SearchSpace(study) if study.settings.space else None
     studies = list(space.studies({}).values()) if space else [study]
     store = open_store(studies)

@@ -127,6 +127,13 @@ def test_a_store_and_data_on_s3(server, sweep, tmp_path, capsys):
     assert "3.png" in sweep(*remote).said
     assert "no files under s3://bucket/dta" in sweep(*remote, "data_root=s3://bucket/dta").said
 
+    for number in range(33):
+        (folder := tmp_path / "numbered" / str(number % 11)).mkdir(parents=True, exist_ok=True)
+        Image.new("L", (8, 8), number).save(folder / f"{number}.png")
+    files.Files("s3://bucket").upload(tmp_path / "numbered", "numbered")
+    numbered = ["problem=classification", "data_root=s3://bucket/numbered", "increment=1"]
+    assert "data.numbers=places" in sweep(*numbered, "classes=1,2", "orders=2>1").said
+
     (tmp_path / "train.sh").write_text(f'{TRAIN}ls "$5"')
     (tmp_path / "score.sh").write_text(SCORE)
     (tmp_path / "commands.yaml").write_text(json.dumps(COMMANDS))
