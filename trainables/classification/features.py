@@ -15,7 +15,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
-from trainables.classification.listing import Item, is_picture, picture_name
+from trainables.classification.listing import Item, is_picture
 from trainables.data import images
 from trainables.settings import InputError
 
@@ -95,7 +95,7 @@ def encoder_for(
 
 def _picture(content: Any) -> Image.Image:
     if is_picture(content):
-        with images.reading(picture_name(content)):
+        with images.reading(content):
             content = images.read_pixels(content).values
     if content.ndim == 3 and content.shape[0] in (1, 3) and content.shape[2] not in (1, 3):
         content = np.moveaxis(content, 0, -1)

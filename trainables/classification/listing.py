@@ -93,7 +93,7 @@ def make_item(content: Any, label: object, group: object = "", **about: Any) -> 
     elif is_picture(content):
         from trainables.data import images
 
-        with images.reading(picture_name(content)):
+        with images.reading(content):
             digest = file_digest(content) if isinstance(content, Path) else digest_of_bytes(content)
             digest += images.correction(content)
     else:
@@ -104,10 +104,6 @@ def make_item(content: Any, label: object, group: object = "", **about: Any) -> 
 def is_picture(content: Any) -> bool:
     """Whether an item is an image file, and not a text or an array."""
     return isinstance(content, Path | bytes)
-
-
-def picture_name(content: Path | bytes) -> str:
-    return str(content) if isinstance(content, Path) else "a picture in the table"
 
 
 @lru_cache(maxsize=4096, typed=True)  # Many items share few labels.

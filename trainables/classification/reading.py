@@ -181,7 +181,7 @@ def _npz(path: Path, data: Data) -> Iterator[Item | Unread]:
             )
         if values.dtype.kind == "f" and not np.isfinite(values).all():
             raise InputError(f"In {path}, {x} holds NaN or an infinite value.")
-        if about["label"].dtype.kind == "f" and (about["label"] % 1 != 0).any():
+        if any(isinstance(y, float) and not y.is_integer() for y in about["label"].tolist()):
             raise InputError(f"In {path}, {part['label']} must hold whole numbers or names.")
         columns = {role: [*map(as_label, column.tolist())] for role, column in about.items()}
         for row, content in enumerate(values.tolist() if values.dtype.kind == "U" else values):

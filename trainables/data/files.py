@@ -1,7 +1,9 @@
 """Find a data set's files, and read text from them with errors that name the file."""
 
+import glob
 import json
 import os
+import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -11,6 +13,7 @@ from pathlib import Path
 from typing import TextIO
 
 from trainables.data.names import first_of
+from trainables.hashing import is_clutter
 from trainables.settings import InputError, Json
 
 PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
@@ -23,21 +26,18 @@ def walk(folder: Path) -> list[Path]:
     """Every file below a folder, sorted, apart from hidden ones."""
     files: list[Path] = []
     for parent, folders, names in os.walk(folder, onerror=_refuse_folder, followlinks=True):
-        folders[:] = [name for name in folders if not _is_hidden_folder(name)]
+        # Notebooks and archivers leave copies of files in such folders.
+        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
         files += [Path(parent, name) for name in names if not name.startswith(".")]
     return sorted(files)
 
 
 def expand(root: Path, pattern: str) -> list[Path]:
     """The paths that fit a pattern, sorted. `*` may be in any part, and `**` is any folders."""
-    paths = [root]
-    for part in Path(pattern).parts:
-        if "*" in part:
-            paths = [match for path in paths for match in _glob(path, part)]
-        else:
-            paths = [path / part for path in paths]
-    # A broken link stays, so that it is reported and not passed over.
-    return sorted({path for path in paths if os.path.lexists(path)})
+    parts = [part if "*" in part else glob.escape(part) for part in Path(pattern).parts]
+    # Path's own glob would find hidden files too.
+    found = glob.glob(posixpath.join(".", *parts), root_dir=root, recursive=True)  # noqa: PTH207
+    return sorted({root / name for name in found if not is_clutter(name)})
 
 
 def locate(folder: Path, written: str) -> Path:
@@ -112,20 +112,6 @@ def _spellings(folder: Path, modified: int) -> dict[str, list[Path]]:
         if entry.suffix.lower() in PICTURES:
             entries[entry.stem.lower()].append(entry)
     return entries
-
-
-def _glob(folder: Path, part: str) -> Iterator[Path]:
-    if "**" in part and part != "**":
-        raise InputError(f"In '{part}', write `*`. `**` stands alone, for any number of folders.")
-    for match in folder.glob(part):
-        below = match.relative_to(folder).parts
-        if not (match.is_dir() and any(map(_is_hidden_folder, below))):
-            yield match
-
-
-def _is_hidden_folder(name: str) -> bool:
-    """Notebooks and archivers leave copies of files in such folders."""
-    return name.startswith((".", "__MACOSX"))
 
 
 def _refuse_folder(error: OSError) -> None:

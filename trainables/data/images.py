@@ -33,14 +33,15 @@ class Pixels(NamedTuple):
 
 
 @contextmanager
-def reading(what: Path | str) -> Iterator[None]:
+def reading(what: File | str) -> Iterator[None]:
     """Name a file in any error. Each decoder has errors of its own for a damaged one."""
     try:
         yield
     except ImportError:
         raise
     except Exception as error:
-        raise InputError(f"Cannot read {what}: {error}") from error
+        name = "a picture in the table" if isinstance(what, bytes) else what
+        raise InputError(f"Cannot read {name}: {error}") from error
 
 
 def read_pixels(file: File) -> Pixels:

@@ -122,10 +122,7 @@ def with_own_tower(folder: Path) -> Iterator[Path]:
 
 def _weights(folder: Path) -> list[Path]:
     """The files of weights, in the first format that the folder has."""
-    for pattern in WEIGHTS:
-        if files := list(folder.glob(pattern)):
-            return files
-    return []
+    return next(filter(None, (list(folder.glob(pattern)) for pattern in WEIGHTS)), [])
 
 
 def _from_hub(name: str, choices: Sequence[str]) -> Path:

@@ -7,17 +7,11 @@ from pathlib import Path
 from typing import Literal
 
 from trainables.interface import Preparation, Split, Stage
-from trainables.segmentation.data import (
-    Sample,
-    Source,
-    TaskData,
-    check_masks,
-    decode,
-    empty_mask_notes,
-    fingerprint,
-    load,
-    read_task,
-)
+from trainables.segmentation.data.checks import check_masks, empty_mask_notes
+from trainables.segmentation.data.pixels import decode, fingerprint, load
+from trainables.segmentation.data.sample import Sample
+from trainables.segmentation.data.source import Source
+from trainables.segmentation.data.task import TaskData, read_task
 from trainables.segmentation.problem import Segmentation
 from trainables.settings import InputError, setting
 from trainables.training.seeding import derive_seed

@@ -19,7 +19,9 @@ from trainables.data.splitting import SPLITS
 from trainables.interface import Preparation, Split
 from trainables.settings import setting
 from trainables.training.seeding import seed_everything
-from trainables.vqa.data import Dataset, Filter, ImageRef, Item, Source
+from trainables.vqa.data.images import ImageRef
+from trainables.vqa.data.items import Dataset, Filter, Item
+from trainables.vqa.data.source import Source
 from trainables.vqa.problem import VQA
 from trainables.vqa.settings import Models
 

@@ -17,7 +17,8 @@ from trainables.data.names import suggest
 from trainables.hashing import digest
 from trainables.interface import Preparation, Split, Stage
 from trainables.settings import InputError
-from trainables.vqa.data import Dataset, ImageRef, Item, select
+from trainables.vqa.data.images import ImageRef
+from trainables.vqa.data.items import Dataset, Item, select
 from trainables.vqa.questions import Question, questions_file
 from trainables.vqa.settings import VQASettings
 

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from trainables.interface import Method, Metrics, Preparation, Split, Stage, State, Trained
 from trainables.training.learner import GradientProblem, Learner
-from trainables.vqa.data import Dataset, ImageRef
+from trainables.vqa.data.images import ImageRef
+from trainables.vqa.data.items import Dataset
 from trainables.vqa.preparations import Catalogue, image_features, text_features
 from trainables.vqa.questions import Question, questions_file
 from trainables.vqa.settings import VQASettings

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from trainables.hashing import digest
 from trainables.interface import ItemScore, Metrics, Prediction, Preparation, Split, Stage
-from trainables.vqa.data import normalise_answer
+from trainables.vqa.data.items import normalise_answer
 
 
 class Question(NamedTuple):

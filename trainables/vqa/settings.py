@@ -8,15 +8,10 @@ from trainables.data.pretrained import backbone
 from trainables.interface import Method, Preparation
 from trainables.settings import ADDED_LATER, Settings, setting
 from trainables.training.learner import GradientProblem
-from trainables.vqa.data import (
-    Dataset,
-    Filter,
-    ImageRef,
-    Source,
-    image_digest,
-    open_image,
-    read_dataset,
-)
+from trainables.vqa.data.dataset import read_dataset
+from trainables.vqa.data.images import ImageRef, image_digest, open_image
+from trainables.vqa.data.items import Dataset, Filter
+from trainables.vqa.data.source import Source
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -7,7 +7,7 @@ from PIL import Image
 
 from trainables.methods.sequential import Sequential
 from trainables.segmentation.cache import read_split
-from trainables.segmentation.data import Source
+from trainables.segmentation.data.source import Source
 from trainables.segmentation.from_files import FileSegmentation
 from trainables.segmentation.mean_mask import MeanMask
 from trainables.segmentation.settings import Model, Prompts

@@ -9,7 +9,7 @@ import orchestrator
 from tests.trainables.bench import HEART, POLYP, small_problem
 from trainables import InputError, Sequential, Trained
 from trainables.segmentation.cache import read_split
-from trainables.segmentation.data import Source
+from trainables.segmentation.data.source import Source
 from trainables.segmentation.from_files import FileSegmentation
 from trainables.segmentation.settings import Model, Prompts
 from trainables.training.learner import Training

@@ -11,7 +11,8 @@ from PIL import Image
 
 from trainables import InputError
 from trainables.training.learner import Training
-from trainables.vqa.data import Filter, Source
+from trainables.vqa.data.items import Filter
+from trainables.vqa.data.source import Source
 from trainables.vqa.memory import Memory
 from trainables.vqa.methods.baselines import Majority, NeighbourVote, QuestionLookup
 from trainables.vqa.methods.ecsa import ECSA

@@ -4,7 +4,6 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from itertools import takewhile
 from pathlib import Path
 
 from trainables.data.files import MASK_ENDING
@@ -81,13 +80,9 @@ def pair_folders(
             shortened[file] = posixpath.join(subfolder, part)
     advice = "If their names differ, say what they share with `image_pattern` and `mask_pattern`."
     pairs = list(pair(images, masks, lambda file: shortened.get(file, key(file)), advice))
-    for image, found in pairs:
-        if image in shortened:
-            warnings.append(
-                "Images and masks are paired by the part of their names that varies, such as "
-                f"{Path(*image.parts[-2:])} with {Path(*found[0].parts[-2:])}."
-            )
-            break
+    if example := next(((image, found[0]) for image, found in pairs if image in shortened), None):
+        shown = " with ".join(str(Path(*file.parts[-2:])) for file in example)
+        warnings.append(f"Files pair by the part of their names that varies, such as {shown}.")
     return iter(pairs)
 
 
@@ -159,16 +154,10 @@ def _varying_parts(images: Sequence[Path], masks: Sequence[Path]) -> dict[Path, 
 def _without_shared_ends(files: Sequence[Path]) -> tuple[dict[Path, str], set[str]]:
     """Each name without the words that all begin or end with, and the numbers among those."""
     names = [re.findall(r"\d+|[^\W\d_]+|.", stem(file).lower()) for file in files]
-    start = _shared_start(names)
-    end = _shared_start([words[len(start) :][::-1] for words in names])
+    start = posixpath.commonprefix(names)
+    end = posixpath.commonprefix([words[len(start) :][::-1] for words in names])
     parts = {
         file: "".join(words[len(start) : len(words) - len(end)])
         for file, words in zip(files, names, strict=True)
     }
     return parts, {word for word in [*start, *end] if word.isdigit()}
-
-
-def _shared_start(names: Sequence[list[str]]) -> list[str]:
-    """The words that all the names begin with."""
-    shared = takewhile(lambda words: len(set(words)) == 1, zip(*names, strict=False))
-    return [words[0] for words in shared]

@@ -6,14 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from trainables.data import files
-from trainables.data.names import first_few
-from trainables.data.records import read_table
+from trainables.data.names import first_few, suggest
+from trainables.data.records import Record, as_list, read_records, read_table
 from trainables.data.splitting import SPLIT_WORDS, SPLITS, folder_split
 from trainables.interface import Split
 from trainables.segmentation.data.pairing import by_key, pair, pair_by_ending, pictures, stem
 from trainables.segmentation.data.sample import MaskFile, RunLengths, Sample, per_label
 from trainables.segmentation.data.source import Source
-from trainables.settings import InputError, Json
+from trainables.settings import InputError
 
 POLYP, SKIN_LESION, BREAST_TUMOR = "polyp", "skin lesion", "breast tumor"
 CAMUS_LABELS = {"left ventricular cavity": 1, "myocardium": 2, "left atrium cavity": 3}
@@ -212,7 +212,7 @@ def medvlsm_task(
     """A task folder of medvlsm. Its pictures are converted as medvlsm asks, or are a download."""
     rows = list(medvlsm(root, annotations, source))
     is_described = source.images or source.masks or source.threshold is not None
-    if not rows or is_described or any(row.image.is_file() for row in rows):
+    if is_described or any(row.image.is_file() for row in rows):
         return rows
     if rows[0].name in CAMUS_LABELS:
         raise InputError(
@@ -244,13 +244,8 @@ def medvlsm(root: Path, annotations: Path, source: Source) -> Iterator[Sample]:
         # CAMUS has a folder for each of its two sets of patients, whose numbers overlap.
         part = "test" if split == "test" else "train"
         below = f"{part}/" if (image_folder / part).is_dir() else ""
-        table = files.locate(annotations, f"{split}.json")
-        rows = files.read_json(table)
-        if not isinstance(rows, list):
-            raise InputError(f"{table} must hold a list of rows.")
-        for number, row in enumerate(rows, 1):
-            place = f"{table}, row {number}"
-            image, mask = (_medvlsm_path(row, key, place) for key in ("img_name", "mask_name"))
+        for row in read_records(files.locate(annotations, f"{split}.json"), "img_name"):
+            image, mask = (row.one(key).replace("\\", "/") for key in ("img_name", "mask_name"))
             key, group, name = _medvlsm_identity(stem(Path(image)), mask)
             mask_file = files.locate(mask_folder, below + mask)
             yield Sample(
@@ -259,9 +254,7 @@ def medvlsm(root: Path, annotations: Path, source: Source) -> Iterator[Sample]:
                 masks=(MaskFile(mask_file, threshold=source.threshold),),
                 group=below + group,
                 name=name or unnamed,
-                prompts={
-                    tier: _medvlsm_wordings(row, key, place) for tier, key in source.prompts.items()
-                },
+                prompts={tier: _medvlsm_wordings(row, key) for tier, key in source.prompts.items()},
                 official_split=split,
             )
 
@@ -298,17 +291,11 @@ def _medvlsm_identity(image: str, mask: str) -> tuple[str, str, str]:
     return image, image, ""
 
 
-def _medvlsm_path(row: Json, key: str, place: str) -> str:
-    if not (isinstance(row, dict) and isinstance(row.get(key), str)):
-        raise InputError(f"{place} has no {key!r}.")
-    return row[key].strip().replace("\\", "/")
-
-
-def _medvlsm_wordings(row: Json, key: str, place: str) -> tuple[str, ...]:
+def _medvlsm_wordings(row: Record, key: str) -> tuple[str, ...]:
     prompts = row["prompts"] if isinstance(row.get("prompts"), dict) else {}
     if key not in prompts:
-        raise InputError(f"{place} has no prompt {key!r}. It has: {', '.join(prompts) or 'none'}.")
-    wordings = prompts[key] if isinstance(prompts[key], list) else [prompts[key]]
+        raise InputError(f"{row.place} has no prompt {key!r}. {suggest(key, prompts)}")
+    wordings = as_list(prompts[key])
     if not wordings or not all(isinstance(wording, str) for wording in wordings):
-        raise InputError(f"{place}: prompt {key!r} must be text or a list of texts.")
+        raise InputError(f"{row.place}: prompt {key!r} must be text or a list of texts.")
     return tuple(wordings)

@@ -51,7 +51,7 @@ _IMAGE_PLACEHOLDER = "<image>"
 def table(source: Source, root: Path, warnings: list[str]) -> Iterator[Record]:
     """The questions that have an answer, from all of the source's files."""
     unanswered = []
-    folders = _ImageFolders(source, root)
+    base, nearest = _image_base(source, root), cache(_nearest_folders)
     files = list(_files(source, root))
     named = {
         split_in(path.stem) or folder_split(Path(os.path.relpath(path, root))) for _, path in files
@@ -71,7 +71,8 @@ def table(source: Source, root: Path, warnings: list[str]) -> Iterator[Record]:
                 unanswered.append(record.place)
                 continue
             if not isinstance(record["image"], ImageRef):
-                record["image"] = folders.find(record, path)
+                folders = nearest(root, _image_pattern(source, record), path)
+                record["image"] = find_image(base, record.one("image"), folders)
             yield record
     if unanswered:
         warnings.append(f"Left out {len(unanswered)} with no answer, the first at {unanswered[0]}.")
@@ -111,48 +112,34 @@ def _questions(source: Source, path: Path, split: str, warnings: list[str]) -> l
     return _conversation_questions(path, records, warnings) if has_turns else records
 
 
-class _ImageFolders:
-    """The `images` setting: a folder, or one for each split, whose paths may hold `*`."""
+def _image_pattern(source: Source, record: Record) -> str:
+    """The `images` setting is a folder, or one for each split, whose paths may hold `*`."""
+    if not isinstance(source.images, dict):
+        return source.images or ""
+    if "split" not in record:
+        raise InputError(
+            f"`images` has a folder for each split, but {record.place} has no split. "
+            "Give `files` or a `split` column."
+        )
+    split = record.meaning("split", SPLIT_WORDS)
+    if split not in source.images:
+        raise InputError(f"`images` has no folder for {split}, the split of {record.place}.")
+    return source.images[split]
 
-    def __init__(self, source: Source, root: Path) -> None:
-        self._root, self._images = root, source.images or ""
-        self._places = cache(self._find_places)
-        patterns = self._images.values() if isinstance(self._images, dict) else [self._images]
-        # Images are known by their paths below the folder that holds them all, so that
-        # train/1.png and test/1.png are two images, and moving the data renames none.
-        self._base = Path(os.path.commonpath([self._fixed_start(text) for text in patterns]))
 
-    def find(self, record: Record, table: Path) -> ImageRef:
-        folders = self._places(self._pattern(record), table)
-        return find_image(self._base, record.one("image"), folders)
+def _nearest_folders(root: Path, pattern: str, table: Path) -> list[Path]:
+    """The fitting folders nearest to the table: a/images, and not b/images, for a/q.csv."""
+    folders = [path for path in expand(root, pattern) if path.is_dir()] or [root / pattern]
+    shared = {folder: len(Path(os.path.commonpath([folder, table])).parts) for folder in folders}
+    deepest = max(shared.values())
+    return [folder for folder in folders if shared[folder] == deepest]
 
-    def _pattern(self, record: Record) -> str:
-        if isinstance(self._images, str):
-            return self._images
-        if "split" not in record:
-            raise InputError(
-                f"`images` has a folder for each split, but {record.place} has no split. "
-                "Give `files` or a `split` column."
-            )
-        split = record.meaning("split", SPLIT_WORDS)
-        if split not in self._images:
-            raise InputError(f"`images` has no folder for {split}, the split of {record.place}.")
-        return self._images[split]
 
-    def _find_places(self, pattern: str, table: Path) -> tuple[Path, ...]:
-        """The fitting folders nearest to the table: a/images, and not b/images, for a/q.csv."""
-        folders = [path for path in expand(self._root, pattern) if path.is_dir()]
-        shared = {
-            folder: len(Path(os.path.commonpath([folder, table])).parts) for folder in folders
-        }
-        deepest = max(shared.values(), default=0)
-        nearest_folders = tuple(folder for folder in folders if shared[folder] == deepest)
-        return nearest_folders or (self._root / pattern,)
-
-    def _fixed_start(self, pattern: str) -> Path:
-        """The folders of a pattern before its first wildcard."""
-        parts = takewhile(lambda part: "*" not in part, Path(pattern).parts)
-        return self._root.joinpath(*parts)
+def _image_base(source: Source, root: Path) -> Path:
+    """Images are known by their paths below this, so train/1.png and test/1.png are two."""
+    patterns = source.images.values() if isinstance(source.images, dict) else [source.images or ""]
+    starts = (takewhile(lambda part: "*" not in part, Path(each).parts) for each in patterns)
+    return Path(os.path.commonpath([root.joinpath(*start) for start in starts]))
 
 
 class _Turn(NamedTuple):
@@ -168,7 +155,7 @@ def _conversation_questions(path: Path, rows: list[Record], warnings: list[str])
     A question that got no reply has no answer.
     """
     records: list[Record] = []
-    imageless, follow_ups = [], 0
+    imageless = []
     for row in rows:
         turns = _turns(row)
         image = _conversation_image(row, turns)
@@ -189,7 +176,6 @@ def _conversation_questions(path: Path, rows: list[Record], warnings: list[str])
         if not asked:
             raise InputError(f"{row.place} has no question.")
         records += asked
-        follow_ups += sum(1 for record in asked[1:] if record["answer"])
     if not records:
         raise InputError(
             f"No conversation in {path} has an image. "
@@ -197,11 +183,6 @@ def _conversation_questions(path: Path, rows: list[Record], warnings: list[str])
         )
     if imageless:
         warnings.append(f"Left out {len(imageless)} with no image, the first at {imageless[0]}.")
-    if follow_ups:
-        warnings.append(
-            f"Questions in {path} that follow another in their conversation: {follow_ups}. "
-            "Each is asked alone, without the turns before it."
-        )
     return records
 
 

@@ -94,10 +94,6 @@ def slake(source: Source, root: Path, warnings: list[str]) -> Iterator[Record]:
         "test": root / "test.json",
     }
     require_files(paths.values())
-    if source.language == "both":
-        warnings.append(
-            "SLAKE's two languages were split separately, so test images also occur in training."
-        )
     folder = source.image_folder(root, root / "imgs")
     for split, path in paths.items():
         for record in read_records(path, "question"):

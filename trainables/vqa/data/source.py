@@ -81,6 +81,4 @@ class Source(Settings):
 
     def image_folder(self, root: Path, usual: Path) -> Path:
         """The one folder of a published data set's images."""
-        if self.images and isinstance(self.images, str):
-            return root / self.images
-        return usual
+        return root / self.images if self.images and isinstance(self.images, str) else usual

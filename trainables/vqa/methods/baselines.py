@@ -9,7 +9,7 @@ from typing import cast
 
 from trainables.interface import Method, Metrics, Preparation, Problem, Split, Stage, State
 from trainables.settings import Kind, setting
-from trainables.vqa.data import normalise_question
+from trainables.vqa.data.items import normalise_question
 from trainables.vqa.problem import VQA
 from trainables.vqa.questions import Answer, read_questions, score_answers
 

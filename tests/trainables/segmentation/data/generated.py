@@ -3,7 +3,8 @@
 import numpy as np
 from PIL import Image
 
-from trainables.segmentation.data import Source, read_task
+from trainables.segmentation.data.source import Source
+from trainables.segmentation.data.task import read_task
 
 MASK = np.zeros((24, 32), bool)
 MASK[8:16, 0:16] = True

@@ -8,7 +8,9 @@ from scipy.ndimage import gaussian_filter
 from tests.pictures import exif
 from tests.trainables.segmentation.data.generated import MASK, WHITE, noise, save, save_pairs
 from trainables import InputError, Stage
-from trainables.segmentation.data import Source, checks, decode
+from trainables.segmentation.data import checks
+from trainables.segmentation.data.pixels import decode
+from trainables.segmentation.data.source import Source
 from trainables.segmentation.from_files import FileSegmentation
 from trainables.segmentation.settings import Model, Prompts
 

@@ -7,8 +7,8 @@ import pytest
 from tests.pictures import deep_png, deep_tiff
 from tests.trainables.segmentation.data.generated import MASK, WHITE, noise, save
 from trainables.hashing import digest, file_digest
-from trainables.segmentation.data import Sample, fingerprint, load
-from trainables.segmentation.data.sample import MaskFile
+from trainables.segmentation.data.pixels import fingerprint, load
+from trainables.segmentation.data.sample import MaskFile, Sample
 
 
 def sample(image, mask):

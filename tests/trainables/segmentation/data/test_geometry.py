@@ -9,9 +9,8 @@ import pytest
 import SimpleITK
 
 from tests.trainables.segmentation.data.generated import MASK, WHITE, noise
-from trainables.segmentation.data import Sample, fingerprint
-from trainables.segmentation.data.pixels import decode
-from trainables.segmentation.data.sample import MaskFile
+from trainables.segmentation.data.pixels import decode, fingerprint
+from trainables.segmentation.data.sample import MaskFile, Sample
 from trainables.settings import InputError
 
 # Oblique, with unequal spacings and an origin of its own.

@@ -15,8 +15,7 @@ from tests.trainables.segmentation.data.generated import (
     save_pairs,
     sizes,
 )
-from trainables.segmentation.data import fingerprint
-from trainables.segmentation.data.pixels import decode
+from trainables.segmentation.data.pixels import decode, fingerprint
 from trainables.settings import InputError
 
 

@@ -4,9 +4,8 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 from tests.trainables.segmentation.data.generated import LABELS, MASK, WHITE, noise, save
-from trainables.segmentation.data import Sample, load
-from trainables.segmentation.data.pixels import decode
-from trainables.segmentation.data.sample import MaskFile, RunLengths
+from trainables.segmentation.data.pixels import decode, load
+from trainables.segmentation.data.sample import MaskFile, RunLengths, Sample
 from trainables.settings import InputError
 
 BLACK, OPAQUE = np.zeros_like(WHITE), np.full_like(WHITE, 255)

@@ -21,8 +21,8 @@ from tests.trainables.segmentation.data.generated import (
     save_pairs,
     sizes,
 )
-from trainables.segmentation.data import fingerprint, read_task
-from trainables.segmentation.data.pixels import decode
+from trainables.segmentation.data.pixels import decode, fingerprint
+from trainables.segmentation.data.task import read_task
 from trainables.settings import InputError
 
 
@@ -202,7 +202,7 @@ def test_medvlsm_in_its_own_layout(tmp_path, root, image, mask, name):
     assert (sample.name, sample.image.name) == (name, image.format(4))
     assert sample.prompts == {"basic": ("one",), "medical": ("two", "deux")}
     assert all_masks_are(task, MASK)
-    with pytest.raises(InputError, match=r"row 1 has no prompt 'p9'\. It has: p0, p1, p2"):
+    with pytest.raises(InputError, match=r"record 1 has no prompt 'p9'\..* p0, p1, p2"):
         read(tmp_path, preset="medvlsm", root=root, prompts={"basic": "p9"})
 
 

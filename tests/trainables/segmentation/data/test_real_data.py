@@ -6,8 +6,7 @@ from PIL import Image
 
 from tests.real_data import real_data
 from tests.trainables.segmentation.data.generated import everything, groups_are_whole, read, sizes
-from trainables.segmentation.data import fingerprint, load
-from trainables.segmentation.data.pixels import decode
+from trainables.segmentation.data.pixels import decode, fingerprint, load
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from tests.trainables.segmentation.data.generated import (
     save_pairs,
     sizes,
 )
-from trainables.segmentation.data import fingerprint
+from trainables.segmentation.data.pixels import fingerprint
 from trainables.segmentation.data.sample import RunLengths
 from trainables.settings import InputError
 

@@ -1,7 +1,8 @@
 import pytest
 from PIL import Image
 
-from trainables.vqa.data import Source, read_dataset
+from trainables.vqa.data.dataset import read_dataset
+from trainables.vqa.data.source import Source
 
 
 @pytest.fixture

@@ -63,8 +63,7 @@ def test_each_exchange_is_a_question(read_rows, form):
     dataset = read_rows(FORMS[form])
     assert questions(dataset) == EXPECTED
     assert [item.id for item in dataset.splits["train"]] == ["d/a.png#1", "d/a.png#2"]
-    (warning,) = dataset.warnings
-    assert "follow another in their conversation: 1." in warning
+    assert dataset.warnings == []
 
 
 def test_json_and_parquet_with_other_columns(read_rows, write, read):

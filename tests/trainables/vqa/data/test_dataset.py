@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from trainables import InputError
-from trainables.vqa.data import Source, read_dataset
+from trainables.vqa.data.dataset import read_dataset
+from trainables.vqa.data.source import Source
 
 
 @pytest.fixture
@@ -82,5 +83,5 @@ def test_settings_that_cannot_be_meant(read, settings, message):
 
 def test_importing_loads_no_heavy_library():
     heavy = "torch", "pandas", "pyarrow", "ray", "pydantic", "mlflow", "openpyxl", "PIL"
-    code = f"import sys, trainables.vqa.data; assert not set({heavy}) & set(sys.modules)"
+    code = f"import sys, trainables.vqa.data.dataset; assert not set({heavy}) & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[4], check=True)

@@ -4,7 +4,7 @@ import yaml
 from orchestrator.study.fields import build
 from orchestrator.study.layers import TextLoader
 from trainables import InputError
-from trainables.vqa.data import Filter, select
+from trainables.vqa.data.items import Filter, select
 
 TABLE = """image,question,answer,Question Type,site,split
 a.png,1,yes,"ABN, PLANE",1,train

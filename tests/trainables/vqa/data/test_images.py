@@ -5,7 +5,7 @@ from PIL import Image
 
 from tests.pictures import deep_png, deep_tiff
 from trainables import InputError, file_digest
-from trainables.vqa.data import ImageRef, image_digest, open_image
+from trainables.vqa.data.images import ImageRef, image_digest, open_image
 
 
 def test_the_digest_follows_the_content(write):

@@ -5,7 +5,7 @@ import pytest
 from openpyxl import Workbook
 
 from trainables import InputError
-from trainables.vqa.data import Filter, select
+from trainables.vqa.data.items import Filter, select
 
 ROWS = [
     {"image": "a.png", "question": "Mass, or cyst?", "answer": "None", "split": "train", "site": 1},
@@ -234,7 +234,6 @@ def test_an_image_folder_for_each_split(write, read, files):
         ({"file": "t.csv", "images": {"train": "."}}, "line 2 has no split"),
         ({"format": "slake", "images": {"train": "."}}, "`images` is one folder"),
         ({"file": "x*/t.csv"}, r"Cannot find .*x\*/t\.csv"),
-        ({"file": "**.csv"}, r"`\*\*` stands alone"),
     ],
 )
 def test_mistaken_places_are_named(clean, write, read, settings, message):

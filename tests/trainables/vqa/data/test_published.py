@@ -10,7 +10,7 @@ from pyarrow.parquet import write_table
 
 from trainables import InputError
 from trainables.hashing import file_digest
-from trainables.vqa.data import image_digest, open_image
+from trainables.vqa.data.images import image_digest, open_image
 
 
 def answers(dataset):

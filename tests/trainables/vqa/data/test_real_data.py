@@ -1,7 +1,6 @@
 """Counts and baselines that were computed from the published files without these readers."""
 
 import json
-import re
 from collections import Counter, defaultdict
 from functools import cache
 from pathlib import Path
@@ -11,7 +10,9 @@ from omegaconf import OmegaConf
 from pydantic import TypeAdapter
 
 from tests.real_data import real_data
-from trainables.vqa.data import Filter, Source, normalise_question, read_dataset, select
+from trainables.vqa.data.dataset import read_dataset
+from trainables.vqa.data.items import Filter, normalise_question, select
+from trainables.vqa.data.source import Source
 
 ROOTS = {
     "vqa_rad": "vqa-rad",
@@ -83,10 +84,11 @@ def test_questions_closed_questions_images_and_baselines(format, settings, train
         ("mixed", [3700, 515, 852], (193, 401)),
     ],
 )
-def test_the_five_tasks_as_the_manual_writes_them(task, counts, right):
-    manual = (Path(__file__).parents[4] / "docs" / "vqa-data.md").read_text("utf-8")
-    study = OmegaConf.to_container(OmegaConf.create(re.search("```yaml(.*?)```", manual, re.S)[1]))
+def test_the_five_tasks_of_the_shipped_studies(task, counts, right):
+    file = Path(__file__).parents[4] / "search_spaces" / "studies" / "vqa_paper.yaml"
+    study = OmegaConf.to_container(OmegaConf.load(file))
     sources = TypeAdapter(dict[str, Source]).validate_python(study["datasets"])
+    del sources["pathvqa"]  # There is no copy of it to read.
     assert {name: source.root for name, source in sources.items()}.items() <= ROOTS.items()
     datasets = {name: read(source.format) for name, source in sources.items()}
     filters = TypeAdapter(list[Filter]).validate_python(study["filters"][task])
@@ -143,4 +145,4 @@ def test_vqa_rad_gets_a_validation_split_of_whole_images():
 def test_slake_in_both_languages():
     dataset = read("slake", language="both")
     assert [len(items) for items in dataset.splits.values()] == [9835, 2099, 2094]
-    assert "test images also occur in training" in dataset.warnings[0]
+    assert "training has questions on" in dataset.origins["test"]
