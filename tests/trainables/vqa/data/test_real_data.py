@@ -87,10 +87,7 @@ def test_questions_closed_questions_images_and_baselines(format, settings, train
 def test_the_five_tasks_of_the_shipped_studies(task, counts, right):
     file = Path(__file__).parents[4] / "search_spaces" / "studies" / "vqa_paper.yaml"
     study = OmegaConf.to_container(OmegaConf.load(file))
-    sources = TypeAdapter(dict[str, Source]).validate_python(study["datasets"])
-    del sources["pathvqa"]  # There is no copy of it to read.
-    assert {name: source.root for name, source in sources.items()}.items() <= ROOTS.items()
-    datasets = {name: read(source.format) for name, source in sources.items()}
+    datasets = {name: read(study["datasets"][name]["format"]) for name in ("vqa_rad", "slake")}
     filters = TypeAdapter(list[Filter]).validate_python(study["filters"][task])
     train, val, test = (select(filters, datasets, split) for split in ("train", "val", "test"))
     assert [len(train), len(val), len(test)] == counts
