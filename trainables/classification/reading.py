@@ -17,8 +17,7 @@ from trainables.settings import InputError
 
 LISTINGS = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".parquet", ".npz")
 COLUMNS = {
-    **{name: (name,) for name in ("label", "text", "split", "task")},
-    "image": ("image", "img"),
+    **{name: (name,) for name in ("label", "text", "image", "split", "task")},
     "group": (*GROUP_COLUMNS, "subject_id", "lesion_id"),
 }
 ARRAYS = {
@@ -88,8 +87,8 @@ def _picture_list(path: Path, data: Data) -> Iterator[Record]:
 
 def _table(path: Path, records: Sequence[Record], data: Data, find: Find) -> Iterator[Item]:
     usual = dict(COLUMNS)
-    if records and "text" not in records[0]:  # As in the metadata of Hugging Face's image folders.
-        usual["image"] += ("file_name",)
+    if records and "text" not in records[0]:  # Hugging Face's other names for the picture.
+        usual["image"] += ("img", "file_name")
     columns = find_columns(path, records, usual, data.columns, ["label"])
     kinds = columns.keys() & {"text", "image"}
     kind, *others = kinds & data.columns.keys() or kinds or ["text", "image"]
