@@ -116,11 +116,8 @@ def _publish_search(
 
     tested = {variant: report.findings for variant, report in reports.items()}
     first = next(iter(reports.values()))
-    is_idle = any(
-        method.has_idle_seeds
-        for method in first.findings.methods
-        if method.name == search.space.method
-    )
+    judged = (method for method in first.findings.methods if method.name == search.space.method)
+    is_idle = any(method.has_idle_seeds for method in judged)
     found = Sensitivity(search, result.tested, store, is_idle)
     told, exhibits = narrate_search(found, tested), search_exhibits(found, tested)
     tables = search_tables(result, {variant: own.summary for variant, own in tested.items()})

@@ -1,6 +1,6 @@
 """All of a report's numbers, computed once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -8,13 +8,13 @@ from typing import NamedTuple
 import pandas as pd
 
 from orchestrator import statistics
-from orchestrator.report.metrics import Metric, metric_in, steps_of
+from orchestrator.report.metrics import Metric, metric_in
 from orchestrator.report.names import TaskNames
 from orchestrator.results.about import About
-from orchestrator.statistics import Design, Estimate, Grid, MethodRuns
+from orchestrator.statistics import Design, Estimate, MethodRuns
 from orchestrator.statistics.comparisons import find_control
 from orchestrator.statistics.intervals import UNBOUNDED
-from orchestrator.statistics.scores import HEADLINE, better_sign
+from orchestrator.statistics.scores import HEADLINE, better_sign, steps_in
 from orchestrator.statistics.summary import COLUMNS
 from trainables import Direction, InputError
 
@@ -103,7 +103,7 @@ class Findings:
 
     @cached_property
     def references(self) -> set[str]:
-        return {method.label for method in self.methods if method.is_reference}
+        return {method.label for method in self.methods if method.role == "reference"}
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -116,16 +116,12 @@ class Findings:
     @cached_property
     def numbers(self) -> dict[str, pd.DataFrame]:
         """Those behind the figures and tables, unrounded, by the name of their file."""
+        makers = OF_ANY_ORDER | (OF_CLASSES if self.design.has_groups else OF_TASKS)
         tables = {}
-        for name, table_of in (
-            OF_ANY_ORDER | (OF_CLASSES if self.design.has_groups else OF_TASKS)
-        ).items():
-            joined = pd.concat(
-                {method.label: table_of(method) for method in self.methods}, names=["arm"]
-            )
-            tables[name] = (
-                joined.reset_index("arm").reset_index(drop=True).assign(complete=self.complete)
-            )
+        for name, make in makers.items():
+            joined = pd.concat(map(make, self.methods), keys=[*self.labelled], names=["arm"])
+            tables[name] = joined.reset_index("arm").reset_index(drop=True)
+            tables[name]["complete"] = self.complete
         steps = pd.concat(metric.by_step for metric in (self.metric, *self.other_metrics))
         steps["complete"] &= self.complete
         return tables | {"steps": steps, "comparisons": self.comparisons}
@@ -142,20 +138,6 @@ class Findings:
         columns = ["arm", "seed", "order", "order_source", "counted", *HEADLINE]
         tables = [method.runs.assign(arm=method.label)[columns] for method in self.methods]
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=columns)
-
-    @property
-    def runs_used(self) -> pd.DataFrame:
-        return pd.DataFrame(
-            {"method": method.label, "runs listed": len(method.runs)}
-            | {
-                "with a final score": method.runs.final.count(),
-                "in the statistics": used.table.size,
-            }
-            | {"their orders": used.shape[0], "their seeds": ", ".join(seeds)}
-            for method in self.methods
-            for used in [method.sample("final")]
-            for seeds in [used.table.columns if isinstance(used, Grid) else ["one for each run"]]
-        )
 
     @cached_property
     def leads(self) -> pd.DataFrame:
@@ -209,7 +191,7 @@ class Findings:
 
     @cached_property
     def baselines(self) -> set[str]:
-        return {method.label for method in self.methods if method.name in self.about.baselines}
+        return {method.label for method in self.methods if method.role == "trivial"}
 
     @cached_property
     def listed(self) -> list[MethodRuns]:
@@ -218,7 +200,7 @@ class Findings:
         methods = sorted(self.methods, key=lambda method: rank.get(method.label, len(rank)))
         if asked := [*self.about.methods]:
             methods.sort(key=lambda method: asked.index(method.name))
-        return sorted(methods, key=lambda method: method.is_reference)
+        return sorted(methods, key=lambda method: method.role == "reference")
 
     @cached_property
     def shown(self) -> list[MethodRuns]:
@@ -232,10 +214,6 @@ class Findings:
         orders = [FoundOrder(**fields) for fields in self.about.found]
         shown = (self.about.metric, self.about.split, self.direction)
         return [order for order in orders if (order.metric, "test", order.direction) == shown]
-
-    @property
-    def unlisted_runs(self) -> int:
-        return max(self.about.planned_runs - len(self.runs), 0)
 
     @cached_property
     def complete(self) -> bool:
@@ -265,13 +243,7 @@ class Findings:
         return {name: orders & run for name, orders in sets.items() if orders & run}
 
     def with_role(self, method: str) -> str:
-        role = (
-            "trivial"
-            if method in self.baselines
-            else "reference"
-            if method in self.references
-            else ""
-        )
+        role = self.labelled[method].role if method in self.labelled else ""
         return f"{method} ({role})" if role else method
 
     def rows(self, score: str) -> pd.DataFrame:
@@ -284,9 +256,7 @@ class Findings:
 
     def _marked(self, table: pd.DataFrame) -> pd.DataFrame:
         """Runs can be missing that leave no gap in the table, as when a seed has not begun."""
-        return (
-            table.assign(complete=False) if self.about.unfinished or self.unlisted_runs else table
-        )
+        return table.assign(complete=False) if self.about.unfinished else table
 
 
 def find(scores: pd.DataFrame, about: About, planned: pd.DataFrame | None = None) -> Findings:
@@ -300,27 +270,27 @@ def find(scores: pd.DataFrame, about: About, planned: pd.DataFrame | None = None
         for name in scores.metric[in_split].unique()
         if name != about.metric
     ]
-    methods, read = metric.methods, in_split & (scores.metric == about.metric)
-    notes = [*about.notes]
+    notes = dict.fromkeys([*about.notes, *_notes(scores, about, metric.methods)])
+    return Findings(replace(about, notes=[*notes]), metric, others)
+
+
+def _notes(scores: pd.DataFrame, about: About, methods: Sequence[MethodRuns]) -> Iterator[str]:
+    """What may have been meant otherwise than the table says it."""
     if not about.sweep and any(method.design.kind == "sample" for method in methods):
-        notes.append(
+        yield (
             "The table does not say whether its sweep had finished. If not, the orders that ended "
             "first are not a random draw."
         )
-    if methods and (strays := sorted({*scores.task[read].unique()} - steps_of(methods))):
-        notes.append(f"These tasks are in no order, and were left out: {', '.join(strays)}.")
-    if (
-        about.settings
-        and about.split == "test"
-        and len(methods) > len({method.name for method in methods})
-    ):
-        notes.append(
+    tasks = scores.task[(scores.split == about.split) & (scores.metric == about.metric)]
+    if strays := sorted({*tasks.unique()} - steps_in(scores.order)):
+        yield f"These tasks are in no order, and were left out: {', '.join(strays)}."
+    if about.split == "test" and len(methods) > len({method.name for method in methods}):
+        yield (
             "Each setting is shown on its own. Choose among settings on validation data "
             "(split=val): the best of several test scores flatters."
         )
     if not about.sweep and methods and scores.step.max() < methods[0].design.steps:
-        notes.append(
+        yield (
             "No run has reached its last step. Step 0 is the untrained model: if the table counts "
             "the first task as step 0, add 1 to every step."
         )
-    return Findings(replace(about, notes=[*dict.fromkeys(notes)]), metric, others)

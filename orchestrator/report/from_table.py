@@ -43,6 +43,10 @@ class Options(Settings):
 
 
 def find_in_table(scores: pd.DataFrame, about: About, options: Options) -> Findings:
+    # Runs can be missing that leave no gap in the table, as when every run of a seed failed.
+    if (unlisted := about.planned_runs - len(scores[RUN].drop_duplicates())) > 0:
+        note = f"The table has no row for {count(unlisted, 'planned run')}."
+        about = replace(about, unfinished=True, notes=[*about.notes, note])
     scores, about = _as_asked(scores, about, options)
     split = options.split or about.split
     check_names("split", [split], list(scores.split.unique()))
@@ -100,8 +104,6 @@ def _as_asked(scores: pd.DataFrame, about: About, options: Options) -> tuple[pd.
     )
     if not 0 < len(options.methods) < len(methods):
         return scores, about
-    # Any method may be the one whose planned runs left no row.
-    unlisted = max(about.planned_runs - len(scores[RUN].drop_duplicates()), 0)
     scores = scores[scores.method.isin(options.methods)]
     note = (
         f"{len(options.methods)} of the table's {len(methods)} methods are shown, and comparisons "
@@ -110,7 +112,6 @@ def _as_asked(scores: pd.DataFrame, about: About, options: Options) -> tuple[pd.
     return scores, replace(
         about,
         notes=[*about.notes, note],
-        planned_runs=unlisted and unlisted + len(scores[RUN].drop_duplicates()),
         compare_with=about.compare_with if about.compare_with in options.methods else None,
         found=[found for found in about.found if found["method"] in options.methods],
     )

@@ -76,11 +76,8 @@ def main_table(findings: Findings) -> Table:
         gaps = findings.differences_from(against)
         wide["difference"] = -sign_of(findings.direction) * gaps.difference
         wide["significant"] = gaps.told_apart
-        cells.insert(
-            2,
-            "vs. control" if findings.about.compare_with else "vs. best",
-            [_gap(wide.loc[method], digits) for method in methods],
-        )
+        heading = "vs. control" if findings.about.compare_with else "vs. best"
+        cells.insert(2, heading, [_gap(wide.loc[method], digits) for method in methods])
         bold = {(row, column + (column > 1)) for row, column in bold}
         caption += f" A * marks a significant difference in final score from {against}."
     margins = findings.test_set
@@ -110,10 +107,8 @@ def _per_task(findings: Findings) -> Table:
     ]
     cells, bold = _by_method(findings, [method.label for method in findings.listed], columns)
     caption = "Each task's score at the end, as a mean over orders and seeds. The best is bold."
-    caption, numbers = (
-        f"{caption} {names.key_to_orders}",
-        tasks[["arm", "task", "at_end", "complete"]],
-    )
+    caption += f" {names.key_to_orders}"
+    numbers = tasks[["arm", "task", "at_end", "complete"]]
     return Table("per_task", "Each task at the end", caption, cells, 1, numbers, bold)
 
 
@@ -133,16 +128,11 @@ def _metrics(findings: Findings) -> Table:
     )
     if unknown := [metric.name for metric in metrics if not metric.direction]:
         caption += f" Which way is better was not given for {listing(unknown)}."
-    by_tasks: dict[str, list[str]] = {}
-    for metric in findings.other_metrics:
-        if metric.tasks:
-            tasks = listing([findings.names.task(task) for task in metric.tasks])
-            by_tasks.setdefault(tasks, []).append(metric.name)
-    for tasks, names in by_tasks.items():
-        caption += f" The mean of {listing(names)} is over {tasks} alone."
-    if gaps := [
-        metric.name for metric in findings.other_metrics if not metric.final.complete.all()
-    ]:
+    for tasks in dict.fromkeys(tuple(metric.tasks) for metric in metrics if metric.tasks):
+        names = listing([metric.name for metric in metrics if tuple(metric.tasks) == tasks])
+        over = listing([*map(findings.names.task, tasks)])
+        caption += f" The mean of {names} is over {over} alone."
+    if gaps := [metric.name for metric in metrics[1:] if not metric.final.complete.all()]:
         caption += f" Some runs have no {listing(gaps, 'or')}, and are left out of its mean."
     numbers = pd.concat(metric.final for metric in metrics).reset_index().drop(columns="step")
     numbers["complete"] &= findings.complete
@@ -164,13 +154,8 @@ def _by_method(
         means = np.where(is_ranked, sign * rows[:, 0], np.nan).round(digits)
         if sign and np.isfinite(means).sum() > 1:
             bold |= {(int(row), at) for row in np.flatnonzero(means == np.nanmax(means))}
-        texts.append(
-            [
-                ""
-                if method == UNTRAINED and pd.isna(mean)
-                else with_interval(mean, low, high, digits)
-                for method, (mean, low, high) in zip(methods, rows, strict=True)
-            ]
-        )
+        texts.append([with_interval(mean, low, high, digits) for mean, low, high in rows])
+        if UNTRAINED in methods and UNTRAINED not in numbers.index:  # It has only a final score.
+            texts[at][methods.index(UNTRAINED)] = ""
     headings = ["method", *(column.heading for column in columns)]
     return pd.DataFrame(zip(*texts, strict=True), columns=headings), bold

@@ -10,7 +10,7 @@ import pandas as pd
 
 from orchestrator.results.about import About
 from orchestrator.statistics import MethodRuns, split_into_arms
-from orchestrator.statistics.scores import direction_in
+from orchestrator.statistics.scores import direction_in, means_so_far, steps_in
 from trainables import Direction, Order
 
 COLUMNS = ["metric", "arm", "step", "mean", "low", "high", "complete"]
@@ -37,7 +37,10 @@ class Metric:
         """The mean over the tasks seen so far. At the last step that is the final score."""
         rows = []
         for method in self.methods:
-            means = self._means_so_far(method)
+            weights = method.weights
+            if self.tasks:
+                weights = weights * np.isin([*map(Order.parse, method.runs.order)], self.tasks)
+            means = means_so_far(method.matrices, weights)
             if self.tasks:
                 method = replace(method, runs=method.runs.assign(final=means[:, -1]))
             complete = method.sample("final").complete
@@ -55,27 +58,6 @@ class Metric:
     def final(self) -> pd.DataFrame:
         return self.by_step[self.by_step.step == self.by_step.step.max()].set_index("arm")
 
-    def _means_so_far(self, method: MethodRuns) -> np.ndarray:
-        """[run, step], from step 1."""
-        scores = method.matrices[:, 1:]
-        counts = np.broadcast_to(np.tri(scores.shape[1], dtype=bool), scores.shape)
-        if self.tasks:
-            orders = np.array([Order.parse(order) for order in method.runs.order])
-            counts = counts & np.isin(orders, self.tasks)[:, None, :]
-        weights = counts * method.weights[:, None, :]
-        with np.errstate(invalid="ignore"):
-            return np.where(counts, scores * weights, 0).sum(2) / weights.sum(2)
-
-
-def steps_of(methods: Sequence[MethodRuns]) -> set[str]:
-    """Every task, or group of classes, that some order has."""
-    return {
-        step
-        for method in methods
-        for order in method.runs.order.unique()
-        for step in Order.parse(order)
-    }
-
 
 def metric_in(
     scores: pd.DataFrame, name: str, about: About, planned: pd.DataFrame | None
@@ -87,20 +69,17 @@ def metric_in(
     methods = split_into_arms(
         scores, name, about.split, about.settings, planned, assumed, trusted, about.design
     )
-    references = about.references_among({method.name for method in methods})
+    roles = about.roles_among({method.name for method in methods})
     methods = [
-        replace(
-            method, title=about.labels.get(method.name, ""), is_reference=method.name in references
-        )
+        replace(method, title=about.labels.get(method.name, ""), role=roles.get(method.name, ""))
         for method in methods
     ]
-    own = scores[["task", "value"]][
-        (scores.metric == name) & (scores.split == about.split)
-    ].dropna()
+    is_own = (scores.metric == name) & (scores.split == about.split)
+    own = scores.loc[is_own, ["task", "value"]].dropna()
     largest = own.value.abs().max()
     is_small = 0 < largest <= (1 if direction == "maximize" else 10)
     digits = min(3 - math.ceil(math.log10(largest)), 8) if is_small else 1
     tasks = sorted(map(str, own.task.unique()))
     # A task that lacks the main metric is a gap, and must not be passed over.
-    is_partial = name != about.metric and not steps_of(methods) <= {*tasks}
+    is_partial = name != about.metric and not steps_in(scores.order) <= {*tasks}
     return Metric(name, methods, direction, digits, tasks if is_partial else ())

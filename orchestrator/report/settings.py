@@ -41,15 +41,10 @@ def narrate_search(found: Sensitivity, tested: Mapping[str, Findings]) -> Narrat
         choice += ", and those are the study's own values"
     elif own := [trial for trial in found.complete if trial.values == found.space.defaults]:
         choice += f", against {fixed(own[0].objective, digits)} for the study's own values"
-    effects = found.effects.dropna(subset="size")
-    sizes = effects.setting + effects["size"].map(lambda by: f" (by {fixed(by, digits)})").astype(
-        str
-    )
-    matters = " ".join(
-        sentence.format(listing(named))
-        for word, sentence in MATTERS.items()
-        if (named := [*sizes[effects.matters == word]])
-    )
+    sizes: dict[str, list[str]] = {word: [] for word in MATTERS}
+    for effect in found.effects.dropna(subset="size").itertuples():
+        sizes[effect.matters].append(f"{effect.setting} (by {fixed(effect.size, digits)})")
+    matters = " ".join(MATTERS[word].format(listing(sizes[word])) for word in sizes if sizes[word])
     matters = matters or "Too few trials are complete to say which settings matter."
     return Narration(basis, [*_warnings(found)], [f"{choice}.", matters, _on_test(found, tested)])
 

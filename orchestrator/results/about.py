@@ -56,14 +56,15 @@ class About:
     found: Sequence[Mapping[str, Json]] = ()
     """The orders that an order search found, each with the fields of the report's `FoundOrder`."""
 
-    def references_among(self, methods: Collection[str]) -> set[str]:
-        """Those with an advantage over another method. Methods that all share one are ranked."""
+    def roles_among(self, methods: Collection[str]) -> dict[str, str]:
+        """A reference has an advantage over another method. Those that all share one are ranked."""
         advantages = {
             name: 2 if name in self.references else int(name in self.told_the_task)
             for name in methods
             if name not in self.baselines
         }
-        return {name for name in advantages if advantages[name] > min(advantages.values())}
+        references = [name for name in advantages if advantages[name] > min(advantages.values())]
+        return dict.fromkeys(references, "reference") | dict.fromkeys(self.baselines, "trivial")
 
 
 def trusted_seeds(study: Study) -> list[str]:

@@ -19,6 +19,7 @@ from orchestrator.results.folder import replacing
 from orchestrator.statistics.scores import RUN
 from orchestrator.store import Store
 
+PLACE = [*RUN, "step", "task", "split"]
 MAX_ROWS = 3 * 10**6
 """Beyond it, the table holds an even selection of the orders. The store holds them all."""
 
@@ -76,34 +77,28 @@ def write_items(path: Path, scored: ScoredGraph, store: Store) -> Items:
     complete = sum(scored.is_complete(run) for run in runs)
     if sum(block.place[3] == tasks for block in blocks) < complete * tasks:
         return Items(None, [f"Some final models were stored without item scores, {unusable}."])
-    notes = []
-    if len(chosen) < len(cells):
-        notes.append(f"Item scores are taken from {len(chosen):,} of {len(cells):,} runs a method.")
-    final = table[table.step == tasks]
-    if study.by_class:
-        # Each run cuts the one test set into other groups, and its final score is of them all.
-        if final.duplicated(["method", "seed", "order", "item"]).any():
-            return Items(
-                None, [f"In an order of classes, items need names of their own, {unusable}."]
-            )
-        final = final.assign(task="all classes")
-    return Items(final, notes)
+    final = _as_scored(table[table.step == tasks], scored)
+    if study.by_class and final.duplicated([*RUN, "item"]).any():
+        return Items(None, [f"In an order of classes, items need names of their own, {unusable}."])
+    note = f"Item scores are taken from {len(chosen):,} of {len(cells):,} runs a method."
+    return Items(final, [note] if len(chosen) < len(cells) else [])
 
 
 def validation_items(
     scored: ScoredGraph, runs: Sequence[Run], store: Store
 ) -> dict[str, pd.DataFrame]:
     """By metric, the validation items of the runs' final models, if they all have them."""
-    study, by_metric, found = scored.graph.study, defaultdict(list), {}
-    for block in _blocks(scored, runs, store, "val", len(study.tasks)):
+    steps, by_metric = len(scored.graph.study.tasks), defaultdict(list)
+    for block in _blocks(scored, runs, store, "val", steps):
         if block.gives_its_score:
             by_metric[block.metric].append(block)
-    for metric, blocks in by_metric.items():
-        if len(blocks) == len(runs) * len(study.tasks):
-            found[metric] = (
-                _table(blocks).assign(task="all classes") if study.by_class else _table(blocks)
-            )
-    return found
+    whole = {metric: own for metric, own in by_metric.items() if len(own) == len(runs) * steps}
+    return {metric: _as_scored(_table(own), scored) for metric, own in whole.items()}
+
+
+def _as_scored(final: pd.DataFrame, scored: ScoredGraph) -> pd.DataFrame:
+    """Each order of classes cuts the one set into other groups, and its score is of them all."""
+    return final.assign(task="all classes") if scored.graph.study.by_class else final
 
 
 def _blocks(
@@ -124,19 +119,15 @@ def _blocks(
                     items, groups = zip(*known, strict=True)
                 items = items or [*map(str, range(count))]
                 place = run.method, run.seed, ">".join(run.order), step, evaluation.task, split
-                for metric, values in {
-                    problem.metric: columns["value"],
-                    **columns.get("others", {}),
-                }.items():
+                by_metric = {problem.metric: columns["value"], **columns.get("others", {})}
+                for metric, values in by_metric.items():
                     if (score := scored.metrics(state, evaluation).get(metric)) is not None:
                         yield _Block(place, metric, items, groups, np.array(values, float), score)
 
 
 def _table(blocks: list[_Block]) -> pd.DataFrame:
     """Text is categorical, so that a row takes a few bytes."""
-    places = pd.DataFrame(
-        [block.place for block in blocks], columns=[*RUN, "step", "task", "split"]
-    )
+    places = pd.DataFrame([block.place for block in blocks], columns=PLACE)
     places = places.astype(dict.fromkeys(["method", "order", "task", "split"], "category"))
     table = places.loc[places.index.repeat([len(block.values) for block in blocks])]
     return table.reset_index(drop=True).assign(

@@ -70,13 +70,8 @@ class Comparison:
     ) -> None:
         scored = [method for method in methods if method.sample(score).values.size]
         self.score, self._control = score, control
-        self.ranked = sorted(
-            scored,
-            key=lambda method: (
-                method.is_reference,
-                -method.sign(score) * method.sample(score).mean,
-            ),
-        )
+        scored.sort(key=lambda method: -method.sign(score) * method.sample(score).mean)
+        self.ranked = sorted(scored, key=lambda method: method.role == "reference")
         self._leads = Leads(
             [_higher_is_better(method, score) for method in self.ranked], bool(control)
         )

@@ -21,6 +21,7 @@ from orchestrator.statistics.scores import (
     matrix_scores,
     metric_bounds,
     score_bounds,
+    steps_in,
 )
 from orchestrator.statistics.seeds import seeds_are_idle
 from trainables import Direction, Order, required_direction
@@ -49,8 +50,8 @@ class MethodRuns:
     """Whether it is known to use its seeds, so that scores which agree show a steady method."""
     title: str = ""
     """What its label calls it, if not by its name."""
-    is_reference: bool = False
-    """Whether it has an advantage that keeps it out of the ranking."""
+    role: str = ""
+    """trivial for a baseline, or reference if an advantage keeps it out of the ranking."""
 
     @cached_property
     def has_idle_seeds(self) -> bool:
@@ -206,7 +207,7 @@ def split_into_arms(
     runs = _runs_in([scores] if planned is None else [planned, scores], keys)
     if runs.empty:
         return []
-    steps = {step for order in runs.order.unique() for step in Order.parse(order)}
+    steps = steps_in(runs.order)
     chosen = scores[(scores.metric == metric) & (scores.split == split) & scores.task.isin(steps)]
     if chosen.duplicated([*keys, "step", "task"]).any():
         raise ValueError("a score is in the table twice: name its swept columns in `settings`")

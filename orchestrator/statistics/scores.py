@@ -65,6 +65,11 @@ def score_bounds(score: str, of_metric: Bounds, tasks: int) -> Bounds:
     return of_metric if score in LEVELS else (-span, span)
 
 
+def steps_in(orders: pd.Series) -> set[str]:
+    """Every task, or group of classes, that some order has."""
+    return {step for order in orders.unique() for step in Order.parse(order)}
+
+
 def step_weights(sizes: np.ndarray, items: np.ndarray) -> np.ndarray:
     """By [run, position]: each step's items, or its classes in a run that has not counted all."""
     return np.where((items > 0).all(-1, keepdims=True), items, sizes)
@@ -97,6 +102,13 @@ def matrices_of(scores: pd.DataFrame, runs: pd.DataFrame) -> tuple[np.ndarray, n
     return matrices, step_weights(sizes, items)
 
 
+def means_so_far(matrices: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """By [run, step from 1]: the mean over the positions seen so far that have a weight."""
+    counts = np.tri(weights.shape[1], dtype=bool) & (weights > 0)[:, None]
+    with np.errstate(invalid="ignore"):
+        return np.where(counts, matrices[:, 1:] * weights[:, None], 0).sum(2) / weights.cumsum(1)
+
+
 def matrix_scores(
     matrices: np.ndarray, direction: Direction | None, weights: np.ndarray | None = None
 ) -> dict[str, np.ndarray]:
@@ -109,8 +121,7 @@ def matrix_scores(
     """
     runs, _, tasks = matrices.shape
     weights = np.broadcast_to(1 if weights is None else weights, (runs, tasks))
-    weighted = np.where(np.tri(tasks, dtype=bool), matrices[:, 1:] * weights[:, None], 0)
-    on_all_seen = weighted.sum(2) / weights.cumsum(1)
+    on_all_seen = means_so_far(matrices, weights)
     just_learned = np.diagonal(matrices[:, 1:], axis1=1, axis2=2).mean(1)
     matrices = (sign_of(direction) if direction else np.nan) * matrices
     last, earlier = matrices[:, -1], np.arange(tasks - 1)

@@ -81,7 +81,7 @@ def test_two_failed_runs_leave_the_comparison():
 
 def test_every_run_of_a_balanced_design_is_used_and_gives_the_extremes():
     findings = found(balanced(40))
-    assert findings.runs_used["in the statistics"].item() == 40
+    assert findings.methods[0].sample("final").table.size == 40
     assert findings.ranked[["orders", "seeds", "seeds_per_order"]].values.tolist() == [[40, 40, 1]]
     row, means = findings.ranked.iloc[0], order_table(findings.methods[0]).set_index("order").final
     assert (row.worst_order, row.best_order) == (means.idxmin(), means.idxmax())

@@ -1,6 +1,8 @@
 import pandas as pd
+import pytest
 
 from orchestrator.report import find
+from orchestrator.report.from_table import Options, find_in_table
 from orchestrator.report.narrator import for_terminal, narrate
 from orchestrator.results.about import About
 from tests.scores import flat, noisy
@@ -52,13 +54,20 @@ def test_every_kind_of_unfinished_table_is_marked():
         said(table[first]),
         said(table[first | (table.step < 2)].assign(order_source="sample")),
         said(table[first | (table.seed < 2)].drop(columns="order_source")),
-        said(table, planned_runs=48),
         said(table, unfinished=True),
     ):
         assert "Incomplete: not yet a fair sample" in text
     assert "they are not a fair sample" in said(table[first].drop(columns="order_source"))
     assert "fair sample" not in said(table[first].assign(order_source="sample"))
     assert "fair sample" not in said(table[table.step == 3])
+
+
+@pytest.mark.parametrize("methods", [(), ("weak",)])
+def test_a_planned_run_with_no_row_makes_the_table_unfinished(methods):
+    about = About(title="t", metric="dice", planned_runs=48)
+    findings = find_in_table(noisy(), about, Options(scores="t", methods=methods))
+    assert "Incomplete: not yet a fair sample" in for_terminal(findings)
+    assert "The table has no row for 12 planned runs." in findings.about.notes
 
 
 def test_methods_on_different_orders_are_marked():

@@ -112,7 +112,8 @@ def test_a_reference_is_shown_last_and_wins_nothing(report):
 )
 def test_methods_that_all_share_an_advantage_are_ranked(methods, references):
     about = About(title="", told_the_task=["told", "also_told", "guess"], baselines=["guess"])
-    assert about.references_among(methods.split()) == {*references.split()}
+    roles = dict.fromkeys(references.split(), "reference") | {"guess": "trivial"}
+    assert about.roles_among(methods.split()) == roles
 
 
 @pytest.mark.parametrize("tells_all", [False, True])
