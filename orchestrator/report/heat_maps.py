@@ -80,12 +80,13 @@ def _heat_maps(
         axes.tick_params(length=0, pad=2, labelsize=SIZE)
         if at % per_row == 0:
             axes.set_yticks(places, [wrapped(row, MAX_LABEL) for row in rows])
-            axes.set_ylabel(down)
         if at >= len(grid) - per_row:
             axes.set_xticks(
                 places, columns, rotation=90 * (max(map(len, columns)) > characters + 1)
             )
             axes.set_xlabel(wrapped(across, room + 0.1))
+    if down:
+        figure.supylabel(down, size="medium")
     bar = figure.colorbar(mesh, ax=grid, location="bottom", shrink=0.7, aspect=30, pad=0.02)
     mark = "dot" if digits is None else "bold"
     meaning = f"effect on final {findings.metric.label}\n{mark}: the 95% interval excludes zero"

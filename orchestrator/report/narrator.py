@@ -34,9 +34,11 @@ class Narration(NamedTuple):
 
 
 def narrate(findings: Findings) -> Narration:
-    return Narration(
-        _basis(findings), [*_warnings(findings)], verdict(findings), [*_limits(findings)]
-    )
+    first, *others = verdict(findings)
+    if variant := findings.about.variant:
+        first = f"In the variant {variant}: {first}"
+    warnings, limits = [*_warnings(findings)], [*_limits(findings)]
+    return Narration(_basis(findings), warnings, [first, *others], limits)
 
 
 def for_terminal(findings: Findings) -> str:
@@ -98,8 +100,6 @@ def _basis(findings: Findings) -> str:
     if findings.ranked.empty:
         return ""
     best, text = findings.ranked.iloc[0], f"Over {coverage(findings)}."
-    if variant := findings.about.variant:
-        text = f"For the variant {variant}, over {coverage(findings)}."
     if findings.design.has_shared_seed_runs:
         orders, seeds = count(best.spread_orders, "order"), count(best.spread_seeds, "seed")
         text += f" The scores of single orders are from {orders} with {seeds}."

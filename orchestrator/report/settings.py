@@ -72,7 +72,7 @@ def _warnings(found: Sensitivity) -> Iterator[str]:
             advice = "It hardly matters within the space, but may beyond it."
         yield (
             f"The chosen {effect.setting}={shown_value(found.chosen.values[effect.setting])} is "
-            f"at the edge: the {effect.edge} of the space. {advice}"
+            f"at the edge: the {effect.edge} value of the space, or close to it. {advice}"
         )
     curves = found.curves
     if missing := [metric for metric in found.settings.metrics if metric not in {*curves.metric}]:

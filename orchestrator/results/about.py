@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from orchestrator.planning.graph import ScoredGraph
 from orchestrator.results.outcomes import SweepInfo
-from orchestrator.results.tables import planned_runs
+from orchestrator.results.tables import design_of
 from orchestrator.statistics import Design
 from orchestrator.study import Study
 from orchestrator.study.orders import named_orders
@@ -78,7 +78,6 @@ def trusted_seeds(study: Study) -> list[str]:
 
 def about_sweep(sweep: SweepInfo, scored: ScoredGraph) -> About:
     study, methods, costs = sweep.study, sweep.study.methods, sweep.costs
-    runs = planned_runs(scored.graph.runs)
     told = [name for name, method in methods.items() if method.needs_task]
     return About(
         title=study.name,
@@ -95,8 +94,8 @@ def about_sweep(sweep: SweepInfo, scored: ScoredGraph) -> About:
         description=study.settings.description,
         compare_with=study.settings.compare_with,
         order_sets=named_orders(study.settings, study.tasks),
-        design=Design.of(runs.drop_duplicates(["seed", "order", "order_source"]), **scored.design),
-        planned_runs=len(runs),
+        design=design_of(scored),
+        planned_runs=len(scored.graph.runs),
         compute={
             "Trainings, if every run were trained alone": f"{costs.trainings_unshared:,}",
             "Saved by sharing stages": f"{costs.trainings_unshared - costs.trainings:,}",

@@ -7,6 +7,7 @@ import pandas as pd
 
 from orchestrator.planning.graph import Graph, ScoredGraph
 from orchestrator.planning.nodes import Node, Run
+from orchestrator.statistics import Design
 from orchestrator.statistics.scores import (
     BLOCK_COLUMN,
     DIRECTION_COLUMN,
@@ -69,12 +70,17 @@ def run_table(
     metric: str | None = None,
 ) -> pd.DataFrame:
     """A row for each of these runs, or of all, in turn, even for one that has no score."""
-    planned = planned_runs(scored.graph.runs if runs is None else runs)
+    planned = _planned(scored.graph.runs if runs is None else runs)
     found = run_scores(scores, metric or scored.graph.study.problem.metric, split)
     return _with_design(planned.merge(found, "left", RUN)[[*found, *CHOSEN]], scored)
 
 
-def planned_runs(runs: Sequence[Run]) -> pd.DataFrame:
+def design_of(scored: ScoredGraph) -> Design:
+    runs = _planned(scored.graph.runs).drop_duplicates(["seed", "order", "order_source"])
+    return Design.of(runs, **scored.design)
+
+
+def _planned(runs: Sequence[Run]) -> pd.DataFrame:
     rows = [(run.method, run.seed, ">".join(run.order), run.source, run.block) for run in runs]
     return pd.DataFrame(rows, columns=[*RUN, *CHOSEN])
 

@@ -10,7 +10,7 @@ from itertools import chain
 
 from orchestrator.planning.graph import Graph
 from orchestrator.results.about import trusted_seeds
-from orchestrator.results.tables import score_table
+from orchestrator.results.tables import design_of, score_table
 from orchestrator.samplers.adaptive import AdaptiveSampler
 from orchestrator.samplers.base import Batches
 from orchestrator.statistics import split_into_arms
@@ -106,9 +106,9 @@ class StoppingRule(AdaptiveSampler):
 
     def _questions(self) -> list[Question]:
         study, until = self.study, self._until
-        scores = score_table(self.result().scored)
+        scores = score_table(scored := self.result().scored)
         every_method = split_into_arms(
-            scores, study.problem.metric, trust_seeds=trusted_seeds(study)
+            scores, study.problem.metric, trust_seeds=trusted_seeds(study), design=design_of(scored)
         )
         methods = {method.name: method for method in every_method}
         if not until.difference:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from orchestrator.planning.graph import ScoredGraph
 from orchestrator.planning.nodes import Run
 from orchestrator.results.outcomes import Result, Search
-from orchestrator.results.tables import run_table, score_table
+from orchestrator.results.tables import design_of, run_table, score_table
 from orchestrator.results.trials import Trial
 from orchestrator.statistics import split_into_arms, summarise
 from orchestrator.statistics.scores import BLOCK_COLUMN, RUN, SCORES
@@ -59,7 +59,8 @@ class SweepView:
     def means(self) -> list[Measurement] | None:
         if not self.scored.is_all_complete():
             return None
-        means = summarise(split_into_arms(score_table(self.scored), self.study.problem.metric))
+        scores, metric = score_table(self.scored), self.study.problem.metric
+        means = summarise(split_into_arms(scores, metric, design=design_of(self.scored)))
         return [(f"{row.method}/{row.score}", row.mean, 0) for row in means.itertuples()]
 
 

@@ -114,9 +114,10 @@ def test_a_crowded_heat_map_marks_significance(made, name):
     assert "dot: the 95% interval" in bar.get_xlabel()
 
 
-def test_a_heat_map_of_zeros_is_legible():
-    findings = find(flat({"a>b": [1, 2], "b>a": [1, 2]}), About(title="", metric="dice"))
+@pytest.mark.parametrize("draw", [heat_maps.positions, heat_maps.pairs])
+def test_a_small_heat_map_of_zeros_is_legible(draw):
+    table = pd.concat(flat({"a>b": [1, 2], "b>a": [1, 2]}, method) for method in "mn")
     with paper_style():
-        figure = heat_maps.positions(findings).figure
+        figure = draw(find(table, About(title="", metric="dice"))).figure
         assert overprinted(figure) == []
-    assert len(figure.axes[1].get_xticks()) == 3
+    assert len(figure.axes[-1].get_xticks()) == 3

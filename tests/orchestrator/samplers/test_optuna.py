@@ -185,7 +185,7 @@ def test_a_grid_with_lines_and_a_failing_point(sweep, tmp_path, page):
     assert not [*swept.out.glob("chosen/*/tables"), *swept.out.glob("tables/spread.*")]
     page.goto((swept.out / "report.html").as_uri())
     page.get_by_role("link", name="chosen/B-C/report.html").click()
-    assert "For the variant B-C" in page.inner_text("#top")
+    assert "In the variant B-C" in page.inner_text("#top")
 
 
 def test_the_command_to_paste_runs_a_method_that_only_the_space_named(sweep, tmp_path):
