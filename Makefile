@@ -11,7 +11,7 @@ endef
 .PHONY: demo test test-slow test-gpu
 
 demo: .venv/.demo
-	$(BIN)/python -m orchestrator.sweep orders=all+balanced:40 seeds=43
+	$(BIN)/python -m orchestrator.sweep orders=all
 
 test: .venv/.test
 	$(BIN)/ruff check .

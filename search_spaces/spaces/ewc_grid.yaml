@@ -2,6 +2,6 @@ description: The learning rate and w_ewc together, on eight balanced runs. The d
 mode: grid
 settings:
   lr_scale: [0.25, 0.5, 1, 2, 4]
-  w_ewc: [0.3, 1, 3, 10, 30, 100, 300]
+  w_ewc: [1, 3, 10, 30, 100]
 study:
   orders: balanced:8
