@@ -24,6 +24,7 @@ SMALL_DEMO = [
     "methods=sequential,pa_ewc",
     "seeds=43,44",
     "lr_scale=1",  # Methods share their first task only at one rate.
+    "w_ewc=10",
     "prompts.tier=adaptive",  # Its probes are preparations that depend on the seed.
     "train.epochs=2",
     "train_images=16",

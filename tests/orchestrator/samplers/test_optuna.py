@@ -38,7 +38,7 @@ def test_the_command_line_changes_a_space_and_wins_over_it():
     )
     assert ({*study.orders.values()}, SearchSpace(study).listed()) == (
         {"williams"},
-        [{"w_ewc": 10}, {"w_ewc": 1}],
+        [{"w_ewc": 100}, {"w_ewc": 1}, {"w_ewc": 10}],  # The demo's own value comes first.
     )
 
 
