@@ -76,7 +76,7 @@ def content_digest(path: str | Path) -> str:
     if status is None:
         return ""
     if status.is_folder:
-        names = [entry.name for entry in Path(path).iterdir()]
+        names = [one.name for one in os.scandir(path) if not (one.is_dir() and is_ours(Path(one)))]
         return digest(sorted(name for name in names if not CLUTTER.fullmatch(name)))
     return _bytes_digest(Path(path))
 
@@ -102,6 +102,12 @@ def folder_digests(root: Path, skip: Callable[[Path], bool] = lambda path: False
 
     visit(root, frozenset())
     return digests
+
+
+def is_ours(folder: Path) -> bool:
+    """Whether it is a store or a sweep's results."""
+    marks = [("store.json", "records"), ("plan.json", "study.yaml")]
+    return any(all(os.path.lexists(folder / name) for name in names) for names in marks)
 
 
 def is_clutter(relative_path: str) -> bool:

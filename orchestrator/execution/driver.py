@@ -110,13 +110,13 @@ class Driver:
         self._timings, self._longest = Timings(), dict[str, float]()
         first = next(rounds)
         graph = first.plans[0].graph
-        self._provenance = Provenance(graph.study, store)
+        self.heartbeat = Heartbeat(store, graph.study.name, self._status)
+        self._provenance = Provenance(graph.study, store, self.heartbeat.name)
         self._begin(first)
         self._timings_file = timings_file(graph)
         self._longest["fit"] = (
             Timings.load(self._timings_file, store).seconds(StageKind("fit", 1)) or 0
         )
-        self.heartbeat = Heartbeat(store, graph.study.name, self._status)
         self.setup = Setup(
             graph.compute,
             store,

@@ -1,12 +1,15 @@
 """What the processes of `runner.py` do at the worker's request."""
 
+import fcntl
 import gc
+import importlib
 import io
 import os
 import pickle
 import signal
+import stat
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib import import_module
 from itertools import islice
@@ -152,6 +155,7 @@ def preload(libraries: Sequence[str], environment: Mapping[str, str]) -> bool:
 
 def call(pickled: bytes) -> tuple[Any, Late]:
     user_code.begin_stage()
+    _keep_generators_from_imports()
     try:
         result = pickle.loads(pickled)()
     finally:
@@ -160,6 +164,24 @@ def call(pickled: bytes) -> tuple[Any, Late]:
     new = [*islice(reversed(sys.modules), max(len(sys.modules) - _Here.modules, 0))][::-1]
     libraries = [name for name in new if name not in modules and _is_library(name)]
     return result, Late(modules, libraries, dict(os.environ) if libraries else {})
+
+
+def _keep_generators_from_imports() -> None:
+    """Some libraries draw as they load, and only a worker's first call has to load them."""
+    machinery: Any = importlib._bootstrap
+    find_and_load, loading = machinery._find_and_load, list[str]()
+
+    def load(name: str, importer: Any) -> Any:
+        if loading or name in sys.modules or name in user_code.current().sources:
+            return find_and_load(name, importer)
+        loading.append(name)
+        try:
+            with seeded("import"):
+                return find_and_load(name, importer)
+        finally:
+            loading.clear()
+
+    machinery._find_and_load = load
 
 
 def _is_library(name: str) -> bool:
@@ -171,8 +193,7 @@ def _settle() -> bool:
     """Get ready to be forked, and say whether that can be done."""
     _rewind()
     _Here.written = _flush()
-    files = psutil.Process().open_files()
-    _Here.offsets = {file.fd: file.position for file in files if file.mode in ("r", "r+")}
+    _Here.offsets = {file: os.lseek(file, 0, os.SEEK_CUR) for file in _open_files(os.O_RDONLY)}
     gc.freeze()
     unshared = _unshared()
     return all(now <= before for now, before in zip(unshared, _Here.unshared, strict=True))
@@ -193,7 +214,16 @@ def _unshared() -> tuple[int, ...]:
     has_cuda = os.waitpid(trial, 0)[1]
     process = psutil.Process()
     shared_memory = Path("/proc/self/maps").read_bytes().count(b" rw-s ")
-    return has_cuda, process.num_threads(), len(process.children()), shared_memory
+    scratch_files = len([*_open_files(os.O_RDWR)])
+    return has_cuda, process.num_threads(), len(process.children()), shared_memory, scratch_files
+
+
+def _open_files(mode: int) -> Iterator[int]:
+    for descriptor in [int(entry.name) for entry in Path("/proc/self/fd").iterdir()]:
+        with suppress(OSError):
+            is_file = stat.S_ISREG(os.fstat(descriptor).st_mode)
+            if is_file and fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == mode:
+                yield descriptor
 
 
 def _flush() -> list[Any]:

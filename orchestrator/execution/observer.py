@@ -16,12 +16,21 @@ from functools import cache
 from importlib.util import source_from_cache
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import trainables
 from orchestrator.planning.environment import Libraries, variable, variables_named
-from orchestrator.planning.inputs import EXISTS, HandedOn, InputChanged, Opened
-from trainables import Access, Fingerprint, InputError, content_digest, digest, signature, user_code
+from orchestrator.planning.inputs import EXISTS, HandedOn, InputChanged, Opened, listing
+from trainables import (
+    Access,
+    Fingerprint,
+    InputError,
+    content_digest,
+    digest,
+    is_ours,
+    signature,
+    user_code,
+)
 
 MAX_UNSEEN_FILES = 10_000
 """Where a program cannot be traced, every file of its project is read, up to so many."""
@@ -29,13 +38,22 @@ MAX_SCANNED_BYTES = 10**6
 """A larger file is data, and is not searched for the names of variables."""
 CODE = re.compile(r"(/[^./]+|\.(py|sh|bash|R|jl|js|pl|lua|rb|ya?ml|toml|ini|cfg|conf|env))$")
 SYSTEM_FOLDERS = (
-    *("/etc/", "/usr/", "/bin/", "/sbin/", "/lib/", "/lib64/", "/run/", "/nix/", "/snap/"),
-    *("/var/lib/", "/var/cache/", "/var/run/", "/var/db/"),
+    *("/etc/", "/usr/", "/bin/", "/sbin/", "/lib/", "/lib64/", "/nix/", "/snap/"),
+    *("/var/lib/", "/var/cache/", "/var/run/", "/var/db/", "/run/user/", "/run/systemd/"),
 )
-CACHE_VARIABLES = ("HF_HOME", "TORCH_HOME", "XDG_CACHE_HOME", "TRITON_CACHE_DIR", "MPLCONFIGDIR")
+CACHES = {
+    **dict.fromkeys(["HF_HUB_CACHE", "HF_DATASETS_CACHE", "TRITON_CACHE_DIR", "MPLCONFIGDIR"], "."),
+    "HF_HOME": "hub datasets modules xet assets evaluate metrics accelerate token",
+    "TORCH_HOME": "hub",
+    "XDG_CACHE_HOME": "huggingface torch torch_extensions matplotlib fontconfig",
+}
+"""By the variable that moves them, the folders that libraries keep. Data may lie beside these."""
+SEARCHED = re.compile(r"\.so[.\d]*$|/(s?bin|lib(64)?)(/|$)|/glibc-hwcaps")
+"""Where the system looks for programs and their libraries, which differs by machine."""
+LISTS_FILES = re.compile(r"glob\b|listdir|scandir|iterdir|\bwalk\(|list\.files|\*\.\w")
 HOUSEKEEPING = re.compile(
     r"/(\.git|__pycache__|lib(64)?/python3[.\d]*|wandb|mlruns|mlartifacts)(/|$)"
-    r"|/(mlflow[^/]*\.db|slurm-\d+\.out|torchinductor_|hsperfdata_|sweep-ray-|ray/session_)"
+    r"|/(mlflow[^/]*\.db|slurm-\d+\.out|torchinductor_|hsperfdata_|sweep-ray-|sweep-rendezvous|ray/session_)"
 )
 """What Python, git, experiment trackers and we ourselves keep among a user's files."""
 BUILT_IN_LIBRARIES = ("torch", "numpy", "transformers")
@@ -56,6 +74,8 @@ class Guard:
     ours: Sequence[str]
     """The store's folders."""
     ignored: Sequence[str]
+    commands: str
+    """Their text, which may name variables as a program's does."""
 
     @contextmanager
     def unchanged(self) -> Iterator[None]:
@@ -91,9 +111,7 @@ class Observer:
         self._seen: dict[str, Fingerprint] = {}
         self._written: set[str] = set()
         self._told: dict[str, set[object]] = {}
-        self._named_in = cache(variables_named)
-        self._words_in = cache(re.compile(r"\w+").findall)
-        self._named_in_file = cache(_named_in_file)
+        self._scanned, self._code_in = cache(_scanned), cache(_code_in)
         self._is_installed = cache(_is_installed)
         self.of_built_in = cache(self._of_built_in)
 
@@ -110,60 +128,75 @@ class Observer:
         if any(access.way == "unseen" for access in (*trace.at_import, *accesses)):
             accesses = [*accesses, *self._everything(guard, project, trace.began_ns)]
         imports, uses = self._sorted(trace.at_import, guard), self._sorted(accesses, guard)
+        self._refuse_writes(uses, guard)
+        reads = imports.reads | {
+            path: access for path, access in uses.reads.items() if not imports.is_own(path)
+        }
+        files = [path for path, access in reads.items() if _reads_file(access)]
+
+        sources = user_code.current().sources
+        texts = {name: sources[name].text for name in trace.modules if name in sources}
+        code = [*map(self._scanned, [*texts.values(), guard.commands, *map(self._code_in, files)])]
+        opened = Opened(folder=folder, place=project[1])
+        opened.modules = {name: digest(texts[name]) for name in texts if name in guard.uncounted}
+        names = {name for text in code for name in text.variables}
+        opened.variables = {name: variable(name) for name in sorted(names)}
+        # We import some libraries before the user's code can. Those count if it names them.
+        words = {*BUILT_IN_LIBRARIES}.union(*(text.words for text in code))
+        packages = {path for path in trace.preloaded if Path(path).stem in words}
+        packages |= imports.packages | uses.packages
+        opened.libraries = sorted(self._libraries.used(packages, reads, by_command))
+
+        is_code = _folders_of_code(files, [*project, *(one.path for one in sources.values())])
+        written = {*uses.written, *(str(Path(path).parent) for path in uses.written)}
+        for path, access in reads.items():
+            before, name = access.before, user_code.shown(path)
+            if not _reads_file(access) and (path in self._written or signature(path) != before):
+                written.add(path)
+            is_listed = before and before.is_folder and access.way == "read"
+            if is_listed and (path in written or is_code(path)):
+                # Python and loggers list such a folder too, so only more of the same data counts.
+                if any(text.lists_files for text in code):
+                    beside = (Path(file) for file in files if file.rpartition("/")[0] == path)
+                    for suffix in {file.suffix for file in beside} - {"", ".py"}:
+                        pattern = user_code.shown(f"{path}/*{suffix}")
+                        opened.listings[pattern] = listing(pattern)
+            elif is_listed or _reads_file(access):
+                if found := self._content(access, guard):
+                    opened.files[name] = found
+            elif path not in written and _may_be_sought(access, project, guard):
+                opened.files[name] = None, EXISTS if before else ""
+        opened.written = sorted(user_code.shown(path) for path in written if signature(path))
+        opened.reread = sorted(user_code.shown(path) for path in uses.reread if signature(path))
+        return opened
+
+    def _refuse_writes(self, uses: _Uses, guard: Guard) -> None:
         self._written |= uses.written
         for path in uses.written:
             planned = guard.fingerprinted.get(os.path.realpath(path))
             if planned and Path(path).is_file() and content_digest(path) != planned.digest:
                 raise InputChanged(user_code.shown(path))
-        written = {*uses.written, *(str(Path(path).parent) for path in uses.written)}
-        reads = {path: access for path, access in uses.reads.items() if not imports.is_own(path)}
-        if handed_on := [path for path in uses.reads if self._is_handed_on(uses.reads[path])]:
-            raise HandedOn(user_code.shown(handed_on[0]))
-
-        sources = user_code.current().sources
-        texts = {name: sources[name].text for name in trace.modules if name in sources}
-        opened = Opened(folder=folder)
-        opened.modules = {name: digest(texts[name]) for name in texts if name in guard.uncounted}
-        names = set().union(*map(self._named_in, texts.values()))
-        reads = imports.reads | reads
-        is_code = _folders_of_code(reads, [*project, *(one.path for one in sources.values())])
-        for path, access in reads.items():
-            before, name = access.before, user_code.shown(path)
-            if before and not before.is_folder and access.way == "read":
-                names |= self._named_in_file(path)
-                if found := self._content(access, guard):
-                    opened.files[name] = found
-            elif path in written or path in self._written or signature(path) != before:
-                written.add(path)
-            elif before and before.is_folder:
-                is_listed = access.way == "read" and not is_code(path)
-                if is_listed and (found := self._content(access, guard)):
-                    opened.files[name] = found
-            elif path.startswith(project) and access.real not in guard.fingerprinted:
-                opened.files[name] = None, EXISTS if before else ""
-        opened.variables = {name: variable(name) for name in sorted(names)}
-        # We import some libraries before the user's code can. Those count if it names them.
-        named = {*BUILT_IN_LIBRARIES}.union(*map(self._words_in, texts.values()))
-        packages = {path for path in trace.preloaded if Path(path).stem in named}
-        packages |= imports.packages | uses.packages
-        opened.libraries = sorted(self._libraries.used(packages, reads, by_command))
-        opened.written = sorted(user_code.shown(path) for path in written if signature(path))
-        opened.reread = sorted(user_code.shown(path) for path in uses.reread if signature(path))
-        return opened
+        files = {path for path, access in uses.reads.items() if _reads_file(access)}
+        if handed_on := files & self._written:
+            raise HandedOn([*map(user_code.shown, handed_on)])
 
     def news(self, scope: str, opened: Opened) -> Opened | None:
         """The part that this worker has not yet told the store of."""
         is_first, told = scope not in self._told, self._told.setdefault(scope, set())
         parts: dict[str, Any] = {}
         for part, items in vars(opened).items():
-            if part != "folder" and (new := [item for item in items if (part, item) not in told]):
+            if type(items) is not str and (
+                new := [item for item in items if (part, item) not in told]
+            ):
                 told.update((part, item) for item in new)
                 parts[part] = {item: items[item] for item in new} if type(items) is dict else new
-        return Opened(**parts, folder=opened.folder) if parts or is_first else None
+        return (
+            Opened(**parts, folder=opened.folder, place=opened.place) if parts or is_first else None
+        )
 
-    def _sorted(self, accesses: Iterable[Access], guard: Guard) -> _Uses:
+    def _sorted(self, accesses: Sequence[Access], guard: Guard) -> _Uses:
         uses = _Uses()
-        for access in accesses:
+        for access in _moves_as_reads(accesses, guard):
             way, path, real, before = access
             if way == "unseen":
                 continue
@@ -191,14 +224,12 @@ class Observer:
         folder = path if is_folder else path.rpartition("/")[0]
         if f"{path}/".startswith((*guard.ours, *_our_code())) or HOUSEKEEPING.search(path):
             return True
+        if is_folder and any(map(is_ours, map(Path, _with_parents(path)))):
+            return True
         # An editable install may lie anywhere.
         if not path.endswith(".py") and self._is_installed(folder):
             return True
         return bool(guard.ignored) and user_code.matches(path, guard.ignored)
-
-    def _is_handed_on(self, access: Access) -> bool:
-        is_file = access.before and not access.before.is_folder
-        return bool(is_file) and access.way == "read" and access.path in self._written
 
     def _content(self, access: Access, guard: Guard) -> Fingerprint | None:
         """What a file or a folder held, or None if the stage's key says that already."""
@@ -226,7 +257,7 @@ class Observer:
 
     def _files(self, root: str, guard: Guard) -> Iterator[str]:
         for folder, subfolders, files in os.walk(os.path.normpath(root)):
-            is_apart = user_code.is_ours(Path(folder)) or user_code.is_environment(Path(folder))
+            is_apart = is_ours(Path(folder)) or user_code.is_environment(Path(folder))
             if is_apart or self._is_ignored(folder, guard, is_folder=True):
                 subfolders.clear()
             elif os.path.realpath(folder) not in guard.fingerprinted:
@@ -259,9 +290,31 @@ def _verify(access: Access, expected: Fingerprint) -> Fingerprint:
     return Fingerprint(access.before, expected.digest)
 
 
-def _folders_of_code(reads: Mapping[str, Access], known: Iterable[str]) -> Callable[[str], bool]:
+def _reads_file(access: Access) -> bool:
+    return access.way == "read" and access.before is not None and not access.before.is_folder
+
+
+def _may_be_sought(access: Access, project: tuple[str, ...], guard: Guard) -> bool:
+    """Whether it matters that a file which was only asked about is there."""
+    path = access.path
+    if (access.before and access.before.is_folder) or access.real in guard.fingerprinted:
+        return False
+    is_temporary = str(Path(path).parent) == tempfile.gettempdir()
+    return path.startswith(project) or not (is_temporary or SEARCHED.search(path))
+
+
+def _moves_as_reads(accesses: Sequence[Access], guard: Guard) -> Iterator[Access]:
+    """A file that is moved is read if it goes into a checkpoint, or is read under its new name."""
+    read = {access.path for access in accesses if access.way == "read"}
+    for access in accesses:
+        if access.way != "move":
+            yield access
+        elif access.real in read or access.real.startswith(tuple(guard.ours)):
+            yield access._replace(way="read", real=access.path)
+
+
+def _folders_of_code(files: Sequence[str], known: Iterable[str]) -> Callable[[str], bool]:
     """Python lists these to find modules, and a new file in one is no change of an input."""
-    files = [path for path, access in reads.items() if access.before and not access.before[0]]
     code = [*known, *(path for path in files if path.endswith(".py"))]
     code += [f"{place}/" for place in (Path.home(), tempfile.gettempdir())]
     above_code = {folder for path in code for folder in _with_parents(path)}
@@ -282,10 +335,21 @@ def _with_parents(path: str) -> Iterator[str]:
     yield "/"
 
 
-def _named_in_file(path: str) -> set[str]:
-    if not CODE.search(path) or Path(path).stat().st_size > MAX_SCANNED_BYTES:
-        return set()
-    return variables_named(Path(path).read_text(encoding="latin-1"))
+class _Scanned(NamedTuple):
+    variables: set[str]
+    words: set[str]
+    lists_files: bool
+
+
+def _scanned(code: str) -> _Scanned:
+    return _Scanned(
+        variables_named(code), {*re.findall(r"\w+", code)}, bool(LISTS_FILES.search(code))
+    )
+
+
+def _code_in(path: str) -> str:
+    is_code = CODE.search(path) and (found := signature(path)) and found.size <= MAX_SCANNED_BYTES
+    return Path(path).read_text(encoding="latin-1") if is_code else ""
 
 
 @cache
@@ -296,7 +360,8 @@ def _our_code() -> list[str]:
 def _is_installed(folder: str) -> bool:
     """Whether it is the system's, a cache or an environment, and does not hold the project."""
     roots = [*SYSTEM_FOLDERS, f"{Path.home()}/.", f"{sys.base_prefix}/"]
-    roots += [f"{Path(os.environ[name])}/" for name in CACHE_VARIABLES if os.environ.get(name)]
+    for name in filter(os.environ.get, CACHES):
+        roots += [f"{Path(os.environ[name], inner)}/" for inner in CACHES[name].split()]
     environments = filter(user_code.is_environment, map(Path, _with_parents(folder)))
     roots += [f"{environment}/" for environment in environments]
     here = f"{Path.cwd()}/"

@@ -15,13 +15,15 @@ from trainables import Json, digest, user_code
 
 NO_INPUTS = (
     # Those that differ from one job, login or worker to the next
-    *("SLURM*", "PBS_*", "LSB_*", "SGE_*", "JOB_ID", "RAY_*", "TUNE_*", "SWEEP_*", "MLFLOW_*"),
-    *("*RANK", "*WORLD_SIZE", "MASTER_*", "NCCL_*", "GLOO_*", "*_VISIBLE_DEVICES", "*_THREADS"),
-    *("HOME", "HOST*", "USER", "LOGNAME", "PWD", "OLDPWD", "SHLVL", "TERM", "DISPLAY", "COLUMNS"),
-    *("SSH_*", "TMUX*", "XDG_*", "TMP", "TMPDIR", "PATH", "LD_*", "PYTHON*", "_"),
-    *("CUBLAS_WORKSPACE_CONFIG", "TORCHINDUCTOR_*"),  # We set these ourselves.
+    *("SLURM*", "PBS_*", "LSB_*", "SGE_*", "JOB_ID", "RAY_*", "MLFLOW_*", "OMPI_*", "PMI_*"),
+    *("RANK", "LOCAL_RANK", "NODE_RANK", "GROUP_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"),
+    *("MASTER_ADDR", "MASTER_PORT", "NCCL_*", "GLOO_*", "*_VISIBLE_DEVICES", "*_NUM_THREADS"),
+    *("HOME", "HOSTNAME", "USER", "LOGNAME", "PWD", "OLDPWD", "SHLVL", "TERM", "DISPLAY", "_"),
+    *("SSH_*", "TMUX*", "XDG_*", "TMP", "TMPDIR", "PATH", "LD_*", "PYTHON*", "COLUMNS"),
+    *("SWEEP_SHARED", "CUBLAS_WORKSPACE_CONFIG", "TORCHINDUCTOR_*"),  # We set these ourselves.
     # Secrets, of which the store must not hold even a digest
-    *("AWS_*", "*_API_KEY", "*_TOKEN", "*SECRET*", "*PASSWORD*"),
+    *("AWS_*", "*_API_KEY", "*SECRET*", "*PASSWORD*", "HF_TOKEN", "GH_TOKEN", "*HUB_TOKEN"),
+    *("*_API_TOKEN", "*_AUTH_TOKEN", "*ACCESS_TOKEN"),
 )
 OUR_NAME = "task_order_sweep"
 LAUNCHERS = ("python", "python3")

@@ -5,9 +5,10 @@ settings. If a file or a variable is no longer what a scope's stages saw, the sc
 whose digest joins their keys. So an edit trains again, and undoing it finds the old results.
 """
 
+import glob
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -39,9 +40,13 @@ class InputChanged(UnsoundInput):
 class HandedOn(UnsoundInput):
     """One stage read what another wrote, which may be of any order."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, names: Sequence[str]) -> None:
+        beside = [
+            name for name in names if Path(name).is_absolute() == Path(min(names)).is_absolute()
+        ]
+        name = os.path.commonpath(beside).rstrip("/") or min(names)
         super().__init__(
-            f"one stage writes {name}, and another reads it. All orders share that file, so put "
+            f"one stage writes {name}, and another reads it. All orders share that, so put "
             "what the next task needs in the state, or for a command in {out}. If it is a cache, "
             f"whose content no order changes, add ignore_changes={name}."
         )
@@ -53,6 +58,8 @@ class Opened:
 
     files: dict[str, tuple[Json, str]] = field(default_factory=dict)
     """The signature and digest of each file or folder. One that was absent has empty text."""
+    listings: dict[str, list[str]] = field(default_factory=dict)
+    """The files that match each pattern, in a folder that holds code or output too."""
     modules: dict[str, str] = field(default_factory=dict)
     """The digests of the modules that were imported from the study's copy by a computed name."""
     variables: dict[str, str] = field(default_factory=dict)
@@ -64,6 +71,8 @@ class Opened:
     """Those of them that another stage may have overwritten in between."""
     folder: str = ""
     """Where the code lay. A copy of it elsewhere has the same scope, and files of its own."""
+    place: str = ""
+    """The same as an absolute path."""
 
 
 class Inputs:
@@ -75,9 +84,9 @@ class Inputs:
         self._names, self._lists = store.opened(), dict[str, list[Opened]]()
         self._revisions: dict[tuple[str, str], str] = {}
         self._now: dict[tuple[str, bool], str] = {}
+        self._listings: dict[str, list[str]] = {}
         self._libraries = Libraries()
         self._read, self._written = set[str](), set[str]()
-        self._rereader: dict[str, tuple[str, str]] = {}
         self.changed: dict[str, None] = {}
         """What has caused revisions that have not run yet, for the plan."""
 
@@ -105,20 +114,10 @@ class Inputs:
         for scope, folder in folders.items():
             self._refuse_differences(self._of(scope), folder)
 
-    def add(self, scope: str, opened: Opened, worker: str) -> None:
-        """Take up what a stage has just used. `worker` is empty if it runs alone."""
+    def add(self, opened: Opened) -> None:
+        """Take up what a stage has just used."""
         self._check(opened)
-        self._refuse_differences([opened], opened.folder)
-        for name in opened.reread:
-            other_scope, other = self._rereader.setdefault(name, (scope, worker))
-            if other != worker:
-                for spoilt in (scope, other_scope):
-                    self._store.put_opened(spoilt, vars(Opened(contested=[name])))
-                raise InputError(
-                    f"stages that run at the same time each write {name} and read it back, so one "
-                    "may get another's. Give each a file of its own, as Python's tempfile does, or "
-                    f"pass resources.concurrency=1. If it is a cache, add ignore_changes={name}."
-                )
+        self._refuse_differences([replace(opened, place="")], opened.folder)
 
     def _of(self, scope: str) -> list[Opened]:
         if scope not in self._lists:
@@ -129,9 +128,8 @@ class Inputs:
     def _check(self, opened: Opened) -> None:
         self._read.update(name for name, (seen, _) in opened.files.items() if seen and not seen[0])
         self._written.update(opened.written)
-        for name in sorted(self._read & self._written):
-            if not self._is_ignored(name):
-                raise HandedOn(name)
+        if names := [name for name in self._read & self._written if not self._is_ignored(name)]:
+            raise HandedOn(names)
         upgrades = {
             name: f"{name} was {version}, and is {now}"
             for place, name, version in opened.libraries
@@ -168,8 +166,17 @@ class Inputs:
             # A folder of logs is listed for a free name, and a log is sought before it is begun.
             is_output = name in written and (not seen or seen[0])
             if not is_output and not (self._code.is_pinned and name.endswith(".py")):
-                name = _moved(name, opened.folder, folder)
-                yield "file", name, content, self._file(name, seen, content)
+                for found in _places_of(name, opened, folder):
+                    yield "file", found, content, self._file(found, seen, content)
+        for pattern, names in opened.listings.items():
+            found = _places_of(pattern, opened, folder)[-1]
+            if found not in self._listings:
+                self._listings[found] = listing(found)
+            was, now = (
+                digest(sorted(Path(name).name for name in files if name not in written))
+                for files in (names, self._listings[found])
+            )
+            yield "files", found, was, now
         for module, content in opened.modules.items():
             if source := self._code.sources.get(module):
                 yield "file", user_code.shown(source.path), content, digest(source.text)
@@ -194,11 +201,22 @@ class Inputs:
         return is_named or user_code.matches(str(Path(name).absolute()), self._ignored)
 
 
-def _moved(name: str, old_folder: str, folder: str) -> str:
-    """The name of a file beside the code, once the code lies in another folder."""
-    if old_folder in ("", folder) or not Path(name).absolute().is_relative_to(_full(old_folder)):
-        return name
-    return user_code.shown(_full(Path(folder, os.path.relpath(name, old_folder))))
+def listing(pattern: str) -> list[str]:
+    folder, star, suffix = pattern.rpartition("*")
+    return sorted(glob.glob(glob.escape(folder) + star + suffix))  # noqa: PTH207
+
+
+def _places_of(name: str, opened: Opened, folder: str) -> list[str]:
+    """Where a file may be, once the code has been moved or copied to `folder`."""
+    is_absolute = Path(name).is_absolute()
+    old_folder = opened.place if is_absolute else opened.folder
+    if not old_folder or _full(old_folder) == _full(folder):
+        return [name]
+    moved = user_code.shown(_full(Path(folder, os.path.relpath(name, old_folder))))
+    if Path(_full(name)).is_relative_to(_full(old_folder)):
+        return [moved]
+    # It may have been found by its own path, or from the code's, as with `../conf`.
+    return [name, moved] if os.path.lexists(moved.rpartition("*")[0] or moved) else [name]
 
 
 def _full(path: str | Path) -> str:

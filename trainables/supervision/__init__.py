@@ -22,12 +22,12 @@ JOURNAL = "journal"
 class Access(NamedTuple):
     """The first time that a program used a path in one way."""
 
-    way: Literal["read", "probe", "replace", "change", "unseen"]
+    way: Literal["read", "probe", "replace", "change", "move", "unseen"]
     """A `probe` only asks whether it exists. After `replace` it holds nothing from before, and
     after `change` it may. `unseen` says that the program did things which could not be traced."""
     path: str
     real: str
-    """Where its links led at that moment."""
+    """Where its links led at that moment, or where it was moved to."""
     before: Signature | None
     """The signature just before the access, or None if nothing was there."""
 

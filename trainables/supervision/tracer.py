@@ -30,14 +30,14 @@ CALLS = [
     (439, 439, "folder asked"),  # faccessat2
     (83, None, "made"),  # mkdir
     (258, 34, "folder made"),  # mkdirat
-    (82, None, "path new"),  # rename
-    (264, 38, "folder path folder new"),  # renameat
-    (316, 276, "folder path folder new"),  # renameat2
+    (82, None, "old new"),  # rename
+    (264, 38, "folder old folder new"),  # renameat
+    (316, 276, "folder old folder new"),  # renameat2
     (86, None, "path new"),  # link
     (265, 37, "folder path folder new"),  # linkat
 ]
 ARGUMENTS = [names.split() for *_, names in CALLS]
-WAYS = {"path": "read", "asked": "probe", "new": "replace", "made": "change"}
+WAYS = {"path": "read", "asked": "probe", "new": "replace", "made": "made", "old": "move"}
 MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
 """Each one's column in `CALLS`, and its number in a seccomp filter."""
 IO_URING_SETUP = 425
@@ -113,24 +113,28 @@ class Tracer:
         is_paused = event == PTRACE_EVENT_STOP and signal != SIGTRAP  # As by SIGSTOP
         libc.ptrace(PTRACE_LISTEN if is_paused else PTRACE_CONT, thread, 0, 0 if event else signal)
 
-    def note(self, way: str, path: str) -> None:
+    def note(self, way: str, path: str, target: str = "") -> None:
         if not os.fstat(self._journal).st_size:  # The worker has read it: a new stage begins.
             self._noted.clear()
         if (way, path) in self._noted:
             return
         self._noted.add((way, path))
         before = _signature(path)
-        if way in ("change", "update") and not (before and (before[0] or before[1])):
+        if way == "made":
+            way = "probe" if before else "replace"
+        elif way in ("change", "update") and not (before and (before[0] or before[1])):
             way = "replace"  # It is absent or empty.
         way, real = "read" if way == "update" else way, os.path.realpath(path) if before else path
-        os.write(self._journal, marshal.dumps((way, path, real, before)))
+        os.write(self._journal, marshal.dumps((way, path, target or real, before)))
 
     def _note_call(self, thread: int) -> None:
         if libc.ptrace(PTRACE_GET_SYSCALL_INFO, thread, len(self._info), self._info) <= 0:
             os.kill(thread, 0)
             raise ValueError
         *values, index = struct.unpack_from("6QI", self._info, 32)
-        names, folder = ARGUMENTS[index], AT_FDCWD
+        if os.readlink(f"/proc/{thread}/exe").endswith("/git"):
+            return  # Loggers ask it for the project's state, and it then looks at every file.
+        names, folder, moved = ARGUMENTS[index], AT_FDCWD, ""
         memory = os.open(f"/proc/{thread}/mem", os.O_RDONLY)
         try:
             for name, value in zip(names, values, strict=False):
@@ -143,7 +147,12 @@ class Tracer:
                         if names[-1] == "how":
                             flags = struct.unpack("Q", os.pread(memory, 8, flags))[0]
                         way = _way_of_opening(flags)
-                    self._note_path(way, path, is_run=names == ["path"])
+                    if moved:
+                        self.note("move", moved, target=path)
+                    if way == "move":
+                        moved = path
+                    else:
+                        self._note_path(way, path, is_run=names == ["path"])
         finally:
             os.close(memory)
 

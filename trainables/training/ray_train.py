@@ -59,7 +59,7 @@ def run_in_trainer(work: Callable[[], Iterator[T]], seats: Sequence[Seat]) -> It
         )
         shares_gpus = len(seats) > 1 and seats[0][1]
         backend = "nccl" if shares_gpus else "gloo"
-        group = _GroupConfig(backend=backend, seats=seats, file=f"{folder}/rendezvous")
+        group = _GroupConfig(backend=backend, seats=seats, file=f"{folder}/sweep-rendezvous")
         trainer = _Trainer(on_worker, scaling_config=scaling, run_config=run, torch_config=group)
         fitting = thread.submit(trainer.fit)
         try:

@@ -23,7 +23,6 @@ Loading a study calls `begin`, and then `resolve` or `script_problem` for each n
 """
 
 from trainables.interface import is_built_in
-from trainables.user_code.command.files import is_ours
 from trainables.user_code.depends import find_files, matches, of_files, pack, shown, unpack
 from trainables.user_code.fingerprints import of_class, of_named, pins
 from trainables.user_code.importing import (
@@ -58,7 +57,6 @@ __all__ = [
     "install",
     "is_built_in",
     "is_environment",
-    "is_ours",
     "is_path",
     "matches",
     "module_of",

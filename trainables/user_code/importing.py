@@ -255,11 +255,12 @@ def module(where: str) -> ModuleType:
     name, roots = _import_name_and_roots(where)
     in_use = set(code.sources)
     # Importing may extend sys.path, and so bring more of the user's files into reach.
-    served, before = None, dict(os.environ)
+    served, before, folder = None, dict(os.environ), Path.cwd()
     sources = gather(name, roots, code.sources)
     while sources != served:
         _serve(sources, in_use)
         _import(name, where)
+        os.chdir(folder)  # Only its own stages work where it has moved to.
         served = sources
         sources = gather(name, roots, code.sources)
     for variable, _ in before.items() ^ os.environ.items():

@@ -48,6 +48,15 @@ def test_a_variable_that_the_program_reads_counts(project, sweep, monkeypatch):
     assert finals(sweep(study)) == {71}
 
 
+def test_so_does_one_that_only_the_command_line_names(project, sweep, monkeypatch):
+    train = "sh -c 'echo $WIDTH > $0/n' {out} {checkpoint} {task}"
+    study = project("", FROM_CHECKPOINT, {"train": train}, tasks=["a"])
+    monkeypatch.setenv("WIDTH", "5")
+    assert finals(sweep(study)) == {5}
+    monkeypatch.setenv("WIDTH", "9")
+    assert finals(sweep(study)) == {9}
+
+
 def test_handing_on_outside_out_stops_the_sweep_and_a_log_does_not(project, sweep):
     study = project('echo "$2" >> train.log; echo "$2" >> buffer; cp buffer "$4"')
     stopped = sweep(study)

@@ -108,8 +108,8 @@ def test_on_ray_stages_start_from_the_import_and_their_files_are_seen(sweep, wri
 def test_a_variable_that_the_code_names_counts_but_slurms_do_not(sweep, write, monkeypatch):
     text = """
     import os
-    os.environ.setdefault("RATE", "1")
-    def train(s, t): return int(os.environ["RATE"]) + 0 * len(os.getenv("SLURM_JOB_ID", ""))
+    os.environ.setdefault("LORA_RANK", "1")
+    def train(s, t): return int(os.environ["LORA_RANK"]) + 0 * len(os.getenv("SLURM_JOB_ID", ""))
     def score(state, task): return state
     """
     write("s.py", text)
@@ -117,9 +117,9 @@ def test_a_variable_that_the_code_names_counts_but_slurms_do_not(sweep, write, m
     assert finals(sweep(*small)) == {1}
     monkeypatch.setenv("SLURM_JOB_ID", "7"), monkeypatch.setenv("UNRELATED", "7")
     assert sweep(*small).plan["trainings_to_run"] == 0
-    monkeypatch.setenv("RATE", "71")
+    monkeypatch.setenv("LORA_RANK", "71")
     again = sweep(*small)
-    assert (finals(again), changed(again)) == ({71}, "the variable RATE")
+    assert (finals(again), changed(again)) == ({71}, "the variable LORA_RANK")
     assert "71" not in [
         *json.loads(next(Path("store/opened").iterdir()).read_text())["variables"].values()
     ]
@@ -192,6 +192,70 @@ def test_a_file_that_appears_or_goes_is_a_change_but_clutter_is_not(sweep, write
     assert finals(sweep(*INLINE)) == {7}
     Path("o").unlink()
     assert finals(sweep(*INLINE)) == {1}
+
+
+@pytest.mark.parametrize(
+    ("folder", "before"),
+    [
+        ("mine", "pass"),
+        ("data", "os.makedirs('data', exist_ok=True)"),
+        ("data", "open('data/sums.csv', 'w').write('0')"),
+    ],
+)
+def test_more_data_counts_in_a_folder_that_holds_code_or_output(sweep, write, folder, before):
+    sums = f"sum(int(open(name).read()) for name in glob.glob('{folder}/*.csv'))"
+    write("s.py", f"import glob, os\ndef train(s, t): {before}; return {sums}" + SCORE)
+    put(f"{folder}/1.csv", 10)
+    assert finals(sweep(*INLINE)) == {10}
+    assert sweep(*INLINE).plan["trainings_to_run"] == 0
+    put(f"{folder}/2.csv", 20)
+    assert finals(sweep(*INLINE)) == {30}
+
+
+def test_files_above_the_working_folder_count_even_after_a_copy(sweep, write, monkeypatch):
+    text = """
+    import os
+    def train(state, task):
+        return int(open("../local/n" if os.path.exists("../local/n") else "../conf/n").read())
+    def score(state, task): return state
+    """
+    write("one/exp/s.py", text), put("mine/one/conf/n", 10), monkeypatch.chdir("mine/one/exp")
+    small = [*INLINE, "problem=s.py", "tasks=a"]
+    assert finals(sweep(*small)) == {10}
+    shutil.copytree("..", "../../two"), monkeypatch.chdir("../../two/exp")
+    assert sweep(*small).plan["trainings_to_run"] == 0
+    put("../conf/n", 300)
+    assert finals(sweep(*small)) == {300}
+    put("../local/n", 7)
+    assert finals(sweep(*small)) == {7}
+
+
+def test_loggers_that_look_around_or_roll_over_retrain_nothing(sweep, write):
+    text = """
+    import logging.handlers, pathlib, subprocess
+    def train(state, task):
+        subprocess.run(["git", "status"]), [*pathlib.Path().rglob("*.py")]
+        log = logging.handlers.RotatingFileHandler("t.log", backupCount=3)
+        return log.doRollover() or 1
+    def score(state, task): return state
+    """
+    write("s.py", text), subprocess.run(["git", "init", "-q"], check=True)
+    assert finals(sweep(*INLINE, out="results/first")) == {1}
+    assert sweep(*INLINE, out="results/second").plan["trainings_to_run"] == 0
+
+
+def test_two_sweeps_that_reload_one_file_at_once_are_stopped(sweep, write):
+    write("s.py", "def train(s, t): torch.save(1, 'best.pt'); return torch.load('best.pt')" + SCORE)
+    with pytest.MonkeyPatch.context() as meanwhile:
+
+        def other_sweep():
+            meanwhile.undo()
+            assert finals(sweep(*INLINE, "seeds=2", out="other")) == {1}
+
+        meanwhile.setattr("orchestrator.execution.executors.forget_code", other_sweep)
+        stopped = sweep(*INLINE)
+    assert (stopped.status, "each write best.pt and read it back" in stopped.said) == (2, True)
+    assert sweep(*INLINE, "seeds=2").plan["trainings_to_run"] == 4
 
 
 def test_what_a_script_writes_for_itself_is_no_input(sweep, write):
@@ -327,10 +391,10 @@ def test_an_evicted_model_is_not_trained_again_from_a_changed_file(sweep, write)
 def test_new_numbers_for_the_same_sweep_are_announced_and_the_old_ones_kept(
     sweep, write, monkeypatch
 ):
-    write("s.py", "import os\ndef train(s, t): return int(os.environ['SWEEP_N'])" + SCORE)
-    monkeypatch.setenv("SWEEP_N", "90")
+    write("s.py", "import os\ndef train(s, t): return int(os.environ['SLURM_N'])" + SCORE)
+    monkeypatch.setenv("SLURM_N", "90")
     sweep(*INLINE, "store=other")
-    monkeypatch.setenv("SWEEP_N", "5")
+    monkeypatch.setenv("SLURM_N", "5")
     first = sweep(*INLINE, out="same")
     before = first.scores
     shutil.rmtree("store")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.orchestrator.user_code.test_inputs import INLINE, SCORE, finals
+from tests.orchestrator.user_code.test_inputs import INLINE, SCORE, finals, put
 from tests.sweeps import QUICK_COMMAND, TOY, environment
 
 LEAKS = {
@@ -29,6 +29,10 @@ LEAKS = {
         "os.environ['N'] = os.getenv('N', '') + 'fives'; return len(os.environ['N'])",
     ),
     "an open file": ("F = open(__file__); F.seek(0)", "return 5 * F.read().count('Sequential,')/2"),
+    "a temporary file": (
+        "import tempfile; F = tempfile.TemporaryFile(buffering=0)",
+        "F.write(b'fives'); return F.tell()",
+    ),
     "shared memory": ("X = torch.zeros(1).share_memory_()", "return X.add_(5)[0]"),
     "a thread of the import's": (
         "from concurrent.futures import ThreadPoolExecutor as Pool\n"
@@ -99,6 +103,23 @@ def test_nor_from_one_score_to_another_states_or_in_a_users_method(sweep, write)
             return {"points": len({*CALLS})}
     """
     assert finals(sweep(TOY, "count=2", f"methods={write('m.py', text)}:Counting")) == {1}
+
+
+def test_a_library_that_draws_as_it_loads_moves_no_stages_numbers(sweep, write, monkeypatch):
+    put("lib/site-packages/drawing.py", "__import__('random').random()")
+    monkeypatch.syspath_prepend("lib/site-packages")
+    write(
+        "s.py", "import random\ndef train(s, t):\n import drawing\n return random.random()" + SCORE
+    )
+    first, later = (sweep(*INLINE, f"tasks={tasks}", f"store={tasks}") for tasks in ("b", "a,b"))
+    assert finals(first) < finals(later)
+
+
+def test_an_import_that_changes_folder_does_so_for_its_stages_alone(sweep, write):
+    moves = "import os; os.chdir(os.path.dirname(__file__))"
+    write("s.py", f"{moves}\ndef train(s, t): return int(open('n').read())" + SCORE)
+    put("mine/n", 5)
+    assert (finals(sweep(*INLINE)), Path("store").is_dir()) == ({5}, True)
 
 
 def test_module_level_data_loads_once_and_not_for_each_stage(sweep, write):

@@ -120,12 +120,12 @@ def test_two_machines_stores_and_tables_are_joined_and_conflicts_named(
     write, sweep, capsys, monkeypatch
 ):
     score = (
-        "\nimport os\ndef score(state, task): return state[-1][1] + int(os.environ['SWEEP_SHIFT'])"
+        "\nimport os\ndef score(state, task): return state[-1][1] + int(os.environ['SLURM_SHIFT'])"
     )
     arguments = [f"problem={write('mine.py', TRAIN + score, head='')}", *QUICK, "tasks=a,b"]
-    monkeypatch.setenv("SWEEP_SHIFT", "0")
+    monkeypatch.setenv("SLURM_SHIFT", "0")
     here, there = sweep(*arguments, "seeds=1,2"), sweep(*arguments, "seeds=2,3", "store=there")
-    monkeypatch.setenv("SWEEP_SHIFT", "1")
+    monkeypatch.setenv("SLURM_SHIFT", "1")
     odd = sweep(*arguments, "seeds=3,4", "store=odd")
 
     assert store_command(["merge", "from=there,odd"]) == 2

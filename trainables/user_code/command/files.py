@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from trainables.hashing import file_digest, folder_digests, is_clutter
+from trainables.hashing import file_digest, folder_digests, is_clutter, is_ours
 from trainables.settings import InputError
 from trainables.user_code.depends import matches
 from trainables.user_code.importing import current
@@ -109,12 +109,6 @@ def _is_left_out(path: Path) -> bool:
     if path.name == ".git" or is_environment(path):
         return True
     return matches(str(path), current().not_inputs)
-
-
-def is_ours(path: Path) -> bool:
-    """Whether it is a store or a sweep's results, inside a folder that a command names."""
-    marks = [("store.json", "records"), ("plan.json", "study.yaml")]
-    return any(all(os.path.lexists(path / name) for name in names) for names in marks)
 
 
 def programs_in(words: Sequence[str], bases: Sequence[Path], folder: Path) -> Iterator[Path]:
