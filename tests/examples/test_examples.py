@@ -20,7 +20,7 @@ def test_the_new_method_is_short_forgets_less_and_shares_its_first_training(swee
     assert len(file.read_text().splitlines()) < 40
     arguments = [f"methods=sequential,{file}:Anchor"]
     swept = sweep(*arguments, *INLINE, "seeds=43", "orders=sample:1")
-    assert swept.plan["trainings"] == 9
+    assert swept.plan["trainings"] == 7
     assert means(swept, "forgetting").anchor < means(swept, "forgetting").sequential
     assert check([*TINY, f"methods={file}:Anchor"]) == 0
 

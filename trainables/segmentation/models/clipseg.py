@@ -16,7 +16,6 @@ from trainables.training.prompted import Group
 class CLIPSeg(PromptedModel):
     """The stock `forward` runs both encoders under `no_grad`, and would train the decoder alone."""
 
-    gradient_chunk = 1
     mean: Tensor
     std: Tensor
 
