@@ -4,19 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from orchestrator.planning.changes import changes
 from orchestrator.planning.costs import Costs
-from orchestrator.planning.graph import Graph
-from orchestrator.planning.nodes import Node
 from orchestrator.planning.plan import Plan
 from orchestrator.store import Store
 from orchestrator.study import Study
-from orchestrator.study.designs import BalancedDesign
 from orchestrator.study.fields import keys
 from orchestrator.study.schema import QUALIFIER, RESERVED
 from orchestrator.wording import count, duration, size
 from trainables import user_code
 
-USUAL_BALANCED_ORDERS = 40
-"""On real tables of five tasks, so many are more precise than all orders with three seeds."""
 NEXT_LINE = "\n" + " " * 13
 """Goes on with a row of the plan, under its text."""
 
@@ -56,8 +51,6 @@ def describe_plan(
     else:
         rows["peak disk"] = f"about {size(costs.peak_disk_bytes)} in {study.settings.store.path}"
     rows |= more_rows
-    if cheaper := _cheaper_design(plan.graph, costs):
-        rows["cheaper"] = cheaper
     if plan.nodes and (changed := changes(plan.graph, store)):
         rows["changed"] = changed
     lines = [f"Plan for {study.name}"]
@@ -70,36 +63,6 @@ def _classes_row(study: Study) -> dict[str, str]:
     sizes = study.allowed.sizes
     of_steps = str(sizes[0]) if len({*sizes}) == 1 else ", ".join(map(str, sizes))
     return {"classes": f"{sum(sizes):,}, in {count(len(sizes), 'step')} of {of_steps}"}
-
-
-def _cheaper_design(graph: Graph, costs: Costs) -> str:
-    """A balanced design of at most this cost, if it has more seeds than these random orders."""
-    study, settings = graph.study, graph.study.settings
-    is_random = study.design.max_drawn or {*study.orders.values()} & {"all", "sample", "williams"}
-    if (
-        study.design.has_own_seeds
-        or settings.orders.sampler
-        or settings.space
-        or not is_random
-        or len(study.tasks) < 2
-    ):
-        return ""
-    first = graph.runs[0]
-    one_order = [run for run in graph.runs if run.name[1:] == first.name[1:]]
-    trainings = sum(node.trains for node in set[Node]().union(*(run.nodes() for run in one_order)))
-    design = BalancedDesign(study.allowed, settings.order_seed, first.seed)
-    orders = min(design.rounded_up(USUAL_BALANCED_ORDERS), costs.trainings // max(trainings, 1))
-    orders -= orders % design.block_size
-    if study.design.max_drawn:
-        text = f"orders=balanced, which takes {count(trainings, 'training')} an order,"
-    elif orders >= 3 * len(settings.seeds):
-        text = f"orders=balanced:{orders}, which takes {count(orders * trainings, 'training')},"
-    else:
-        return ""
-    text = f"for means and their differences, {text} usually gives more precision for its cost"
-    if any(prepared.preparation.seeded for prepared in graph.preparations.values()):
-        text += "; but each of its orders repeats what is prepared for a seed"
-    return text
 
 
 def notes_on(studies: Sequence[Study], plan: Plan) -> list[str]:

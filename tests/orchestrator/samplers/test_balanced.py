@@ -1,4 +1,3 @@
-import re
 from collections import Counter
 
 import pytest
@@ -119,14 +118,6 @@ def test_a_hyper_parameter_search_judges_trials_on_it(sweep):
     swept = sweep(*FOUR, "orders=balanced:4", *space)
     assert swept.status == 0, swept.said
     assert_paired_squares(swept.table("chosen/runs"), 1)
-
-
-def test_the_plan_names_a_cheaper_design_with_its_true_cost(sweep):
-    said = sweep(*FOUR, "orders=all", "dry_run=true").said
-    orders, trainings = re.search(r"(orders=balanced:\d+), which takes (\d+)", said).groups()
-    advised = sweep(*FOUR, orders, "dry_run=true")
-    assert advised.plan["trainings"] == int(trainings) <= 2 * (64 + 60)
-    assert "  cheaper " not in advised.said
 
 
 @pytest.mark.parametrize(
