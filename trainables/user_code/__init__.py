@@ -15,6 +15,7 @@ Loading a study calls `begin`, and then `resolve` or `script_problem` for each n
     parameters     a function's keyword arguments as settings
     script         a script's `train` and `score` as a problem and a method
     script_classes the subclasses of those, with the script's parameters as settings
+    made           making such a subclass, which a worker can make again
     states         what its `train` returns, as tensors
     command        any other program as a problem and its methods
     items          the score of each test item, from a script or a command
@@ -42,33 +43,3 @@ from trainables.user_code.importing import (
 from trainables.user_code.origins import folder_of, module_of
 from trainables.user_code.released import History
 from trainables.user_code.sources import OUR_PACKAGES, is_environment
-
-__all__ = [
-    "OUR_PACKAGES",
-    "RUN_AS_COMMAND",
-    "Code",
-    "History",
-    "begin",
-    "begin_stage",
-    "current",
-    "find_files",
-    "folder_of",
-    "imported",
-    "install",
-    "is_built_in",
-    "is_environment",
-    "is_path",
-    "matches",
-    "module_of",
-    "of_class",
-    "of_files",
-    "of_named",
-    "pack",
-    "pins",
-    "reference",
-    "registered",
-    "resolve",
-    "shown",
-    "subclass",
-    "unpack",
-]

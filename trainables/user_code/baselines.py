@@ -1,9 +1,9 @@
 """`individual` and `joint` for a user's script or command, made from its own way to train."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, ClassVar
 
 from trainables.groups import short_step
@@ -11,6 +11,7 @@ from trainables.interface import Folder, Method, Metrics, Preparation, Problem, 
 from trainables.settings import Kind
 from trainables.training.learner import under_prefix, with_prefix
 from trainables.training.seeding import seed_everything
+from trainables.user_code.made import made_class
 
 BASELINES = ("individual", "joint")
 
@@ -21,6 +22,9 @@ class Program(Method):
 
     The names here begin with an underscore, since a script may have a parameter of any other.
     """
+
+    _again: ClassVar[Callable[[], Any]]
+    """See `made_class`."""
 
     @abstractmethod
     def _train(self, stage: Stage, state: State, tasks: Sequence[str]) -> State:
@@ -46,10 +50,6 @@ class _Baseline(Program):
     def _plain(self) -> Program:
         """The user's own method, with this one's settings."""
         return self._program(**{field.name: getattr(self, field.name) for field in fields(self)})
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Pickle cannot find a class that `baseline_of` made by its name."""
-        return _unpickle, (self._plain(), type(self).__name__.lower())
 
     def score(self, stage: Stage, state: State, split: Split) -> Metrics:
         return self._plain().score(*self._for_task(stage, state), split)
@@ -128,10 +128,9 @@ class Individual(_Baseline):
 def baseline_of(program: type[Program], name: str) -> type[Program]:
     """One of `BASELINES`, with the settings of the user's method."""
     baseline = Joint if name == "joint" else Individual
-    attributes = {"__module__": __name__, "__doc__": baseline.__doc__, "_program": program}
-    made = type(baseline.__name__, (baseline, program), attributes)
-    return dataclass(frozen=True, kw_only=True)(made)
+    again = partial(_baseline_again, program._again, name)
+    return made_class((baseline, program), again, _program=program)
 
 
-def _unpickle(plain: Program, name: str) -> Program:
-    return baseline_of(type(plain), name)(**plain.__getstate__())
+def _baseline_again(program: Callable[[], type[Program]], name: str) -> type[Program]:
+    return baseline_of(program(), name)

@@ -5,19 +5,18 @@ The script's keyword arguments thereby become settings like any other.
 
 import inspect
 import re
-from collections.abc import Mapping
 from copy import copy
-from dataclasses import make_dataclass
 from functools import lru_cache, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from trainables.interface import Method, Problem
+from trainables.interface import Problem
 from trainables.settings import AS_TEXT, InputError, Kind, setting
 from trainables.training.seeding import seeded
 from trainables.user_code import importing
 from trainables.user_code.importing import RUN_AS_COMMAND
+from trainables.user_code.made import made_class
 from trainables.user_code.parameters import Parameter, parameters_of
 from trainables.user_code.script import Script, ScriptMethod, takes_split, takes_tasks
 
@@ -53,8 +52,7 @@ def script_method(problem: type[Problem], path: str) -> type[ScriptMethod]:
     }.items():
         if not agree:
             raise InputError(f"{problem.path} and {path} must have the same {name}")
-    method: Any = next(iter(other.methods.values()))
-    return method
+    return _method_of(path)
 
 
 def script_name(path: str) -> str:
@@ -65,18 +63,17 @@ def script_name(path: str) -> str:
 def _make_problem_class(script: ModuleType, scoring: ModuleType, path: str) -> type[Script]:
     method = _make_method_class(script, scoring, path)
     declared = vars(script) | vars(scoring)
-    attributes = {
-        "__module__": __name__,
-        "__reduce__": _reduce,
-        "script": script,
-        "path": path,
-        "metric": declared.get("METRIC", "score"),
-        "DIRECTION": declared.get("DIRECTION"),
-        "methods": {script_name(path): method},
-        "needs_task": hasattr(script, "predict"),  # It takes one, and a guess could be wrong.
-        "splits": Problem.splits if takes_split(scoring) else ("test",),
-    }
-    return type("Script", (Script,), attributes)
+    return made_class(
+        (Script,),
+        partial(script_problem, path),
+        script=script,
+        path=path,
+        metric=declared.get("METRIC", "score"),
+        DIRECTION=declared.get("DIRECTION"),
+        methods={script_name(path): method},
+        needs_task=hasattr(script, "predict"),  # It takes one, and a guess could be wrong.
+        splits=Problem.splits if takes_split(scoring) else ("test",),
+    )
 
 
 def _make_method_class(script: ModuleType, scoring: ModuleType, path: str) -> type[ScriptMethod]:
@@ -96,23 +93,20 @@ def _make_method_class(script: ModuleType, scoring: ModuleType, path: str) -> ty
         # Through a factory, since a dataclass refuses a list as a default.
         default = partial(copy, parameter.default)
         fields.append((name, Any, setting(default, "", affects=affects, **AS_TEXT)))
-    method = make_dataclass(
-        "ScriptMethod",
+    return made_class(
+        (ScriptMethod,),
+        partial(_method_of, path),
         fields,
-        bases=(ScriptMethod,),
-        namespace={
-            "__reduce__": _reduce,
-            "script": script,
-            "path": path,
-            "_parameters": parameters,
-            "_scoring": scoring,
-        },
-        frozen=True,
-        kw_only=True,
+        __doc__=f"The functions of {path}.",
+        script=script,
+        path=path,
+        _parameters=parameters,
+        _scoring=scoring,
     )
-    method.__module__ = __name__
-    method.__doc__ = f"The functions of {path}."
-    return method
+
+
+def _method_of(path: str) -> Any:
+    return script_problem(path).methods[script_name(path)]
 
 
 def _settings_of(script: ModuleType, name: str, path: str) -> dict[str, Parameter]:
@@ -151,16 +145,3 @@ def _settings_of(script: ModuleType, name: str, path: str) -> dict[str, Paramete
     if clashes := settings.keys() & {*dir(ScriptMethod), "script", "path"}:
         raise InputError(f"rename the parameter '{min(clashes)}' of {name} in {path}")
     return settings
-
-
-def _reduce(made: Script | ScriptMethod) -> tuple[Any, ...]:
-    """Pickle cannot find these classes by their names, so a worker makes them again."""
-    return _unpickle, (made.path, isinstance(made, Method), made.__getstate__())
-
-
-def _unpickle(path: str, is_method: bool, values: Mapping[str, Any]) -> Any:
-    problem = script_problem(path)
-    cls: Any = next(iter(problem.methods.values())) if is_method else problem
-    made = object.__new__(cls)  # As pickle does: the values have been read already.
-    vars(made).update(values)
-    return made

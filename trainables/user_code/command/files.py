@@ -54,10 +54,12 @@ def code_run_by(words: Sequence[str], folder: Path) -> tuple[set[Path], set[Path
         text = file.read_text(encoding="utf-8-sig", errors="replace")
         if file.suffix == ".py" or re.match(r"#!.*python", text):
             roots = [*dict.fromkeys([*roots, file.parent, *_added_to_path(text, file, folder)])]
-            can_parse = _can_parse(text)
-            if can_parse:
-                waiting += _imports(text, file, roots)
-            if not can_parse or any(word in text for word in DYNAMIC_IMPORTS):
+            is_unsure = any(word in text for word in DYNAMIC_IMPORTS)
+            try:
+                waiting += _imports(ast.parse(text), file, roots)
+            except (SyntaxError, ValueError):  # A newer Python's syntax hides its imports from us.
+                is_unsure = True
+            if is_unsure:
                 guessed.update(python_files(file.parent))
         elif file.suffix in SHELL_SUFFIXES or text.startswith("#!"):
             lines, bases = _shell_words(text), [folder, file.parent]
@@ -153,8 +155,8 @@ def _added_to_path(text: str, file: Path, folder: Path) -> list[Path]:
     return [Path(os.path.normpath(base / name)) for base in bases for name in names]
 
 
-def _imports(text: str, file: Path, roots: Sequence[Path]) -> Iterator[Path]:
-    for node in ast.walk(ast.parse(text)):
+def _imports(tree: ast.AST, file: Path, roots: Sequence[Path]) -> Iterator[Path]:
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             names, searched = [alias.name for alias in node.names], roots
         elif isinstance(node, ast.ImportFrom):
@@ -174,15 +176,6 @@ def _module_file(module: str, roots: Sequence[Path]) -> Iterator[Path]:
     for root in roots:
         path = Path(os.path.normpath(root.joinpath(*module.split("."))))
         yield from filter(os.path.isfile, [Path(f"{path}.py"), path / "__init__.py"])
-
-
-def _can_parse(text: str) -> bool:
-    """A newer Python's syntax would hide a file's imports from us."""
-    try:
-        ast.parse(text)
-    except (SyntaxError, ValueError):
-        return False
-    return True
 
 
 def check_program(words: Sequence[str], folder: Path, name: str) -> None:

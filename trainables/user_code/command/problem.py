@@ -15,24 +15,12 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from trainables.groups import members_in
-from trainables.interface import (
-    Folder,
-    Metrics,
-    Preparation,
-    Problem,
-    Split,
-    Stage,
-    State,
-)
+from trainables.interface import Folder, Metrics, Preparation, Problem, Split, Stage, State
 from trainables.settings import InputError, Json, Kind, setting
 from trainables.user_code.baselines import Program
 from trainables.user_code.command import files, outputs, process
 from trainables.user_code.command.settings import Command, as_argument
-from trainables.user_code.command.template import (
-    BUILT_IN,
-    fill,
-    placeholders_in,
-)
+from trainables.user_code.command.template import BUILT_IN, fill, placeholders_in
 from trainables.user_code.importing import current
 from trainables.user_code.items import take_items
 
@@ -51,7 +39,6 @@ class Outline(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class CommandProblem(Problem):
-    outline: ClassVar[Outline]
     uses_torch: ClassVar[bool] = False
 
     tasks: tuple[str, ...] | None = setting(None, "As the sweep's.", affects=[])
