@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import fields
+from functools import partial
 from typing import TypeVar
 
 from orchestrator.study.fields import build
@@ -20,17 +21,19 @@ REFUSED_BY_THE_SYSTEM = {
 """Faults of the user's disks and paths. Any other OSError, such as a file that is missing though
 nobody checked for it, is a bug and keeps its traceback."""
 S = TypeVar("S", bound=Settings)
+Command = Callable[[Sequence[str]], int]
+"""From its arguments to its exit status."""
+Usage = str | Callable[[Sequence[str]], str] | None
+"""The text of `--help`, or a function that makes it from the other arguments."""
 
 
-def run_command(
-    command: Callable[[Sequence[str]], int],
-    arguments: Sequence[str],
-    usage: str | Callable[[Sequence[str]], str] | None = None,
-) -> int:
-    """The command's exit status. What the user can put right is shown without a traceback.
+def command(usage: Usage) -> Callable[[Command], Command]:
+    """Makes a `main` of a function, as `run_command` runs it."""
+    return lambda function: partial(run_command, function, usage=usage)
 
-    `usage` is the text of `--help`, or a function that makes it from the other arguments.
-    """
+
+def run_command(function: Command, arguments: Sequence[str], usage: Usage = None) -> int:
+    """The command's exit status. What the user can put right is shown without a traceback."""
     # Slurm and Kubernetes end a job with SIGTERM, which is no more of a crash than Ctrl-C is.
     on_sigterm = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -38,7 +41,7 @@ def run_command(
         if usage and len(others) < len(arguments):
             print(usage(others) if callable(usage) else usage)
             return SUCCESS
-        return command(arguments)
+        return function(arguments)
     except (InputError, OSError) as error:
         if isinstance(error, OSError) and error.errno not in REFUSED_BY_THE_SYSTEM:
             raise

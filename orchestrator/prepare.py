@@ -7,7 +7,7 @@ that its data is there. Run it where there is internet, before a job on nodes th
 import sys
 from collections.abc import Sequence
 
-from orchestrator.cli import SUCCESS, run_command
+from orchestrator.cli import SUCCESS, command
 from orchestrator.pipeline import fetch_data
 from orchestrator.planning.graph import Graph
 from orchestrator.planning.nodes import Compute, Prepared, RunSpec
@@ -16,12 +16,8 @@ from orchestrator.study.search_space import SearchSpace
 from orchestrator.wording import count, size
 
 
+@command(__doc__)
 def main(arguments: Sequence[str]) -> int:
-    """Run the command, and return its exit status."""
-    return run_command(_prepare, arguments, __doc__)
-
-
-def _prepare(arguments: Sequence[str]) -> int:
     study = load_study(arguments)
     studies = [study]
     if study.settings.space:

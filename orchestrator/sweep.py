@@ -8,16 +8,12 @@ import io
 import sys
 from collections.abc import Sequence
 
-from orchestrator.cli import run_command
+from orchestrator.cli import command
 from orchestrator.study import help_text, load_study
 
 
+@command(help_text)
 def main(arguments: Sequence[str]) -> int:
-    """Run the command, and return its exit status."""
-    return run_command(_sweep, arguments, help_text)
-
-
-def _sweep(arguments: Sequence[str]) -> int:
     study = load_study(arguments)
     if study.settings.cluster:
         from orchestrator.remote.submit import submit

@@ -11,16 +11,12 @@ That is about 20 trainings a method, one after another, so make them short: trai
 import sys
 from collections.abc import Sequence
 
-from orchestrator.cli import STAGES_FAILED, SUCCESS, run_command
+from orchestrator.cli import STAGES_FAILED, SUCCESS, command
 from orchestrator.study import load_study
 
 
+@command(__doc__)
 def main(arguments: Sequence[str]) -> int:
-    """Run the command, and return its exit status."""
-    return run_command(_check, arguments, __doc__)
-
-
-def _check(arguments: Sequence[str]) -> int:
     study = load_study(arguments)
     from orchestrator.check.contract import check
 

@@ -10,7 +10,6 @@ from orchestrator.planning.plan import Plan, pending
 from orchestrator.planning.timings import Timings, timings_file
 from orchestrator.store import Store
 from orchestrator.store.contents import GB
-from orchestrator.study import Study
 
 RESUME_STATES = 4
 """A resume checkpoint holds the weights, the best weights so far, and Adam's two moments."""
@@ -92,12 +91,7 @@ def costs_of_finished(scored: ScoredGraph, trainings_run: int, store: Store) -> 
     return replace(costs, trainings_to_run=trainings_run, trainings_cached=cached, seconds=None)
 
 
-def trainings_of_a_run(study: Study, method: str) -> int:
-    return sum(map(study.methods[method].trains, range(len(study.tasks))))
-
-
 def _unshared(plan: Plan) -> int:
-    runs = Counter(run.method for run in plan.graph.runs)
-    return sum(
-        number * trainings_of_a_run(plan.graph.study, method) for method, number in runs.items()
-    )
+    runs, study = Counter(run.method for run in plan.graph.runs), plan.graph.study
+    positions = range(len(study.tasks))
+    return sum(runs[name] * sum(map(study.methods[name].trains, positions)) for name in runs)

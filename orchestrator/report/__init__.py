@@ -8,5 +8,3 @@ write_report(out, report)
 from orchestrator.report.extras import Extras
 from orchestrator.report.findings import Findings, find
 from orchestrator.report.page import Report, make_report, write_report
-
-__all__ = ["Extras", "Findings", "Report", "find", "make_report", "write_report"]

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from orchestrator.cli import SUCCESS, read_options, run_command
+from orchestrator.cli import SUCCESS, command, read_options
 from orchestrator.report import Extras, make_report, write_report
 from orchestrator.report.from_table import Options, claim, find_in_table
 from orchestrator.report.narrator import for_terminal
@@ -24,12 +24,8 @@ from orchestrator.study.layers import Layer
 from orchestrator.tracking.fetch import fetch
 
 
+@command("\n".join([str(__doc__), *setting_rows(Options, {})]))
 def main(arguments: Sequence[str]) -> int:
-    """Run the command, and return its exit status."""
-    return run_command(_report, arguments, "\n".join([str(__doc__), *setting_rows(Options, {})]))
-
-
-def _report(arguments: Sequence[str]) -> int:
     options = read_options(Options, arguments, _spell_out)
     with tempfile.TemporaryDirectory() as folder:
         if options.scores:
@@ -42,8 +38,8 @@ def _report(arguments: Sequence[str]) -> int:
         logged = paths[0].with_name("stages.csv")
         has_stages = about.sweep and not about.unfinished and logged.exists()
         stages = read_table(logged) if has_stages else None
-    command = f"python -m orchestrator.report {shlex.join(arguments)}"
-    findings = find_in_table(scores, replace(about, commands=[*about.commands, command]), options)
+    typed = f"python -m orchestrator.report {shlex.join(arguments)}"
+    findings = find_in_table(scores, replace(about, commands=[*about.commands, typed]), options)
     out = Path(options.out).expanduser()
     source = about.sweep or ",".join(str(path.resolve()) for path in paths)
     with naming_a_full_disk(out):

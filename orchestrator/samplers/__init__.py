@@ -12,12 +12,10 @@ from pkgutil import resolve_name
 
 from orchestrator.planning.clock import Clock
 from orchestrator.planning.nodes import Compute
-from orchestrator.samplers.base import Batch, FixedSampler, Sampler
+from orchestrator.samplers.base import FixedSampler, Sampler
 from orchestrator.study import Study
 from orchestrator.study.phrases import SAMPLERS
 from orchestrator.study.search_space import SearchSpace
-
-__all__ = ["Batch", "Sampler", "make_sampler"]
 
 
 def make_sampler(

@@ -30,11 +30,7 @@ class ThompsonSampling:
     """A `sign` is 1 to seek the highest score, and -1 the lowest."""
 
     def __init__(
-        self,
-        allowed: AllowedOrders,
-        score: str,
-        seed: int,
-        direction: Direction = "maximize",
+        self, allowed: AllowedOrders, score: str, seed: int, direction: Direction = "maximize"
     ) -> None:
         self.allowed, self.score, self.direction = allowed, score, direction
         self.tried: set[Order] = set()

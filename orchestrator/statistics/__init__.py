@@ -20,24 +20,3 @@ from orchestrator.statistics.tasks import (
     position_effects,
     task_scores,
 )
-
-__all__ = [
-    "Design",
-    "Estimate",
-    "Grid",
-    "MethodRuns",
-    "bootstrap_items",
-    "compare",
-    "disparity",
-    "estimate_mean",
-    "forgetting_curves",
-    "late_effects",
-    "order_table",
-    "pair_effects",
-    "position_effects",
-    "precision_table",
-    "split_into_arms",
-    "summarise",
-    "task_scores",
-    "together_effects",
-]

@@ -107,17 +107,11 @@ def variance_components(values: np.ndarray) -> dict[str, float]:
     }
 
 
-def estimate_mean(
-    values: np.ndarray, population: int, branches: np.ndarray | None = None
-) -> Estimate:
-    """The mean over `population` orders, of which the rows are all or a random sample.
-
-    `branches` numbers the rows from 0, alike where they share a stage that not all rows share.
-    """
+def estimate_mean(values: np.ndarray, population: int) -> Estimate:
+    """The mean over `population` orders that share no stage. The rows are all or a sample."""
     if not values.size or np.isnan(values).any():
         return Estimate(math.nan)
-    branches = np.arange(len(values)) if branches is None else branches
-    parts = shared_seed_parts(values, population, branches, *values.shape)
+    parts = shared_seed_parts(values, population, np.arange(len(values)), *values.shape)
     return Estimate(float(values.mean().round(10)), parts)
 
 
@@ -127,6 +121,7 @@ def shared_seed_parts(
     """The error of a mean over so many orders and seeds, going by the variances in `values`.
 
     With the shape of `values` this is their own error, so a forecast cannot disagree with it.
+    `branches` numbers the rows from 0, alike where they share a stage that not all rows share.
     """
     had_orders, had_seeds = values.shape
     if had_seeds < 2 or had_orders < min(population, 2):

@@ -6,5 +6,3 @@ stage came from, and `heartbeat` tells running sweeps of each other. Scores are 
 
 from orchestrator.store.contents import Scores, Store, StoredMetrics
 from orchestrator.store.files import StoreError
-
-__all__ = ["Scores", "Store", "StoreError", "StoredMetrics"]

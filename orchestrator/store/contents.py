@@ -96,13 +96,14 @@ class Store:
 
     def read_json(self, name: str) -> Json:
         """None if the file is absent or, as after a power cut, cut short."""
-        content = self.files.read(name)
-        with suppress(ValueError):
-            return json.loads(content or b"")
+        content = self.files.read(name) or b""
+        with suppress(EOFError, ValueError):
+            return json.loads(gzip.decompress(content) if name.endswith(".gz") else content)
         return None
 
     def put_json(self, name: str, value: Json) -> None:
-        self.files.write(name, json.dumps(value).encode())
+        content = json.dumps(value).encode()
+        self.files.write(name, gzip.compress(content, mtime=0) if name.endswith(".gz") else content)
 
     def recorded(self) -> set[str]:
         return {name.removesuffix(".json") for name in self.files.entries("records")}
@@ -149,10 +150,7 @@ class Store:
 
     def opened(self) -> dict[str, list[str]]:
         """For each scope that has run, the files that list what it used outside its keys."""
-        found: dict[str, list[str]] = {}
-        for name in self.files.entries("opened"):
-            found.setdefault(name.partition(".")[0], []).append(f"opened/{name}")
-        return found
+        return self._by_key("opened")
 
     def put_opened(self, scope: str, opened: Json) -> None:
         self.put_json(f"opened/{scope}.{digest(opened)[:12]}.json", opened)
@@ -236,32 +234,29 @@ class Store:
         self.put_json(f"scores/{state}.{digest(sorted(scores))[:12]}.json", scores)
 
     def predictions(self, state: str, evaluation: str) -> list[Prediction]:
-        content = self.files.read(f"predictions/{state}.{evaluation}.json.gz")
-        with suppress(EOFError, ValueError):
-            return json.loads(gzip.decompress(content or b""))
-        return []
+        return self.read_json(f"predictions/{state}.{evaluation}.json.gz") or []
 
     def put_predictions(self, state: str, evaluation: str, predictions: list[Prediction]) -> None:
-        content = gzip.compress(json.dumps(predictions).encode(), mtime=0)
-        self.files.write(f"predictions/{state}.{evaluation}.json.gz", content)
+        self.put_json(f"predictions/{state}.{evaluation}.json.gz", predictions)
 
     def item_files(self) -> dict[str, list[str]]:
         """The files that hold item scores, by the state's key."""
-        found: dict[str, list[str]] = {}
-        for name in self.files.entries("items"):
-            found.setdefault(name.partition(".")[0], []).append(name)
-        return found
+        return self._by_key("items")
 
     def items(self, name: str) -> dict[str, dict[str, Json]]:
         """By evaluation, the columns of `ItemScore` that are not empty."""
-        with suppress(EOFError, ValueError):
-            return json.loads(gzip.decompress(self.files.read(f"items/{name}") or b""))
-        return {}
+        return self.read_json(name) or {}
 
     def put_items(self, state: str, items: Mapping[str, Sequence[ItemScore]]) -> None:
         columns = {evaluation: _item_columns(scores) for evaluation, scores in items.items()}
-        content = gzip.compress(json.dumps(columns, separators=(",", ":")).encode(), mtime=0)
-        self.files.write(f"items/{state}.{digest(sorted(items))[:12]}.json.gz", content)
+        self.put_json(f"items/{state}.{digest(sorted(items))[:12]}.json.gz", columns)
+
+    def _by_key(self, folder: str) -> dict[str, list[str]]:
+        """A folder's files, by the key or the scope that their names begin with."""
+        found: dict[str, list[str]] = {}
+        for name in self.files.entries(folder):
+            found.setdefault(name.partition(".")[0], []).append(f"{folder}/{name}")
+        return found
 
 
 def _item_columns(scores: Sequence[ItemScore]) -> dict[str, Json]:

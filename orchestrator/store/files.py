@@ -58,12 +58,12 @@ class Files:
     def write(self, name: str, content: bytes, replaces: bool = True) -> bool:
         return self.write_with(name, lambda file: file.write(content), replaces)
 
-    def write_from(self, name: str, source: IO[bytes], replaces: bool = True) -> bool:
+    def write_from(self, name: str, source: IO[bytes]) -> bool:
         def write(file: IO[bytes]) -> None:
             source.seek(0)
             shutil.copyfileobj(source, file, BLOCK_BYTES)
 
-        return self.write_with(name, write, replaces)
+        return self.write_with(name, write)
 
     def write_with(
         self, name: str, write: Callable[[IO[bytes]], object], replaces: bool = True

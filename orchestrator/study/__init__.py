@@ -9,5 +9,3 @@ the type that `schema`, the problem or a method declares for it. Nothing here im
 from orchestrator.study.help import help_text
 from orchestrator.study.loading import load_study
 from orchestrator.study.schema import Resources, Study
-
-__all__ = ["Resources", "Study", "help_text", "load_study"]

@@ -5,5 +5,3 @@ catches up at the end. `fetch` goes the other way, for a report that is built fr
 """
 
 from orchestrator.tracking.tracker import Tracker
-
-__all__ = ["Tracker"]

@@ -1,7 +1,5 @@
 """The classification problem: of a user's files, or of the digits that come with scikit-learn."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Mixture-of-experts adapters (Yu et al., 2024). The networks are in `moe_networks.py`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar

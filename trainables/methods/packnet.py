@@ -1,7 +1,5 @@
 """PackNet (Mallya and Lazebnik, 2018)."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace

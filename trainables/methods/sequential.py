@@ -1,7 +1,5 @@
 """Fine-tune on each task in turn, with no protection against forgetting."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """The blind baseline: a target's mean training mask, whatever the image shows."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar

@@ -1,7 +1,5 @@
 """Baselines that train nothing. Each remembers the training items of the tasks seen so far."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

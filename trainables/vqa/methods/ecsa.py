@@ -5,8 +5,6 @@ decoder. Each task's answers go into a memory under their fused keys, and the ne
 the decoder when it answers.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import ClassVar, Literal, cast
