@@ -78,12 +78,12 @@ def encoder_for(
 ) -> Callable[[Sequence[Any]], np.ndarray]:
     """A function from items' contents to their rows of features."""
 
+    @torch.no_grad()
     def encode(contents: Sequence[Any]) -> np.ndarray:
         if folder:
-            of_kind = _text_features if isinstance(contents[0], str) else _image_features
-            vectors = of_kind(folder, contents, device).float()
+            vectors = _encoder(folder, isinstance(contents[0], str), device)(contents)
             # At a mean square of 1, the usual learning rates suit every encoder.
-            return (F.normalize(vectors) * vectors.shape[1] ** 0.5).cpu().numpy()
+            return (vectors * vectors.shape[1] ** 0.5).cpu().numpy()
         if is_picture(contents[0]):
             resample = Image.Resampling.BICUBIC
             contents = [_picture(file).resize((size, size), resample) for file in contents]
@@ -110,48 +110,32 @@ def _picture(content: Any) -> Image.Image:
 
 
 @lru_cache(maxsize=1)
-def _load(folder: Path, reads_text: bool, device: str) -> tuple[Any, Any]:
-    """The encoder, and what turns a text or a picture into its input."""
-    from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
+def _encoder(folder: Path, reads_text: bool, device: str) -> Callable[[Sequence[Any]], Tensor]:
+    """A function from texts or pictures to unit vectors."""
+    from transformers import AutoImageProcessor, AutoModel
 
+    from trainables.data.encoders import text_encoder
     from trainables.data.frozen import load_pretrained
 
+    if reads_text:
+        return text_encoder(folder, device, torch.float32)
     model = load_pretrained(AutoModel, folder, dtype=torch.float32)
-    model = getattr(model, "text_model" if reads_text else "vision_model", model)
-    if (model.main_input_name == "input_ids") != reads_text:
-        raise InputError(f"model.encoder does not read {'texts' if reads_text else 'pictures'}.")
-    if model.config.is_encoder_decoder:
-        model = model.get_encoder()
-    reader: Any = AutoTokenizer if reads_text else AutoImageProcessor
-    return model.to(device), reader.from_pretrained(folder)
-
-
-@torch.no_grad()
-def _text_features(folder: Path, texts: Sequence[str], device: str) -> Tensor:
-    """The mean of the last layer over a text's tokens."""
-    from trainables.data.frozen import masked_mean
-
-    model, tokenizer = _load(folder, True, device)
-    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
-    longest = min(tokenizer.model_max_length, getattr(model.config, "max_position_embeddings", 512))
-    batch = tokenizer(
-        list(texts), padding=True, truncation=True, max_length=longest, return_tensors="pt"
-    ).to(device)
-    tokens = model(input_ids=batch.input_ids, attention_mask=batch.attention_mask)
-    return masked_mean(tokens.last_hidden_state, batch.attention_mask)
-
-
-@torch.no_grad()
-def _image_features(folder: Path, contents: Sequence[Any], device: str) -> Tensor:
-    """The last layer's class token, or its mean over positions if it has none.
-
-    The model's own pooled output would not do: ViT's checkpoints leave that layer untrained.
-    """
-    model, processor = _load(folder, False, device)
-    pixels = processor([_picture(content) for content in contents], return_tensors="pt")
-    layer = model(pixel_values=pixels.pixel_values.to(device)).last_hidden_state
-    if layer.ndim == 4:
-        return layer.mean((2, 3))
+    model = getattr(model, "vision_model", model).to(device)
+    if model.main_input_name == "input_ids":
+        raise InputError("model.encoder does not read pictures.")
+    processor = AutoImageProcessor.from_pretrained(folder)
     names = (name for name, _ in model.named_parameters())
     has_class_token = any(name.endswith(("cls_token", "class_embedding")) for name in names)
-    return layer[:, 0] if has_class_token else layer.mean(1)
+
+    def embed(contents: Sequence[Any]) -> Tensor:
+        """The last layer's class token, or its mean over positions if it has none.
+
+        The model's own pooled output would not do: ViT's checkpoints leave that layer untrained.
+        """
+        pixels = processor([_picture(content) for content in contents], return_tensors="pt")
+        layer = model(pixel_values=pixels.pixel_values.to(device)).last_hidden_state
+        if layer.ndim == 4:
+            return F.normalize(layer.mean((2, 3)))
+        return F.normalize(layer[:, 0] if has_class_token else layer.mean(1))
+
+    return embed

@@ -1,18 +1,12 @@
 """Nearest class mean (Mensink et al., 2013), on the features that the MLP would be given."""
 
-from __future__ import annotations
+from typing import Any, ClassVar
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
-
+from trainables.hints import Tensor
 from trainables.interface import Method, Metrics, Split, Stage, State
 from trainables.training.learner import Learner, learner_for, under_prefix, with_prefix
 
-if TYPE_CHECKING:
-    from torch import Tensor
 
-
-@dataclass(frozen=True, kw_only=True)
 class ClassSums(Method):
     """What one task adds: each of its classes' sum of features, and their number."""
 
@@ -28,7 +22,6 @@ class ClassSums(Method):
         }
 
 
-@dataclass(frozen=True, kw_only=True)
 class NearestMean(ClassSums):
     """Answers with the class whose mean is nearest. No order can change its final accuracy."""
 

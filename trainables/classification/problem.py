@@ -22,7 +22,6 @@ ENCODER_WIDTH = 768
 """A usual number of features, for the plan's estimates of size."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class Classification(ClassificationSettings):
     """A subclass says where the items come from."""
 
@@ -178,7 +177,6 @@ class FileClassification(Classification):
         return read_items(root / self.data.path if root.is_dir() else root, self.data)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Digits(Classification):
     """1,797 handwritten digits of 8 by 8 pixels, which need no download."""
 

@@ -70,7 +70,7 @@ def image_encoder(
 def text_encoder(
     folder: Path, device: str, dtype: torch.dtype
 ) -> Callable[[Sequence[str]], Tensor]:
-    """A function from texts to unit vectors."""
+    """A function from texts to unit vectors: for `transformers`, the last layer's mean."""
     if is_open_clip(folder):
         import open_clip
 
@@ -82,13 +82,19 @@ def text_encoder(
 
     model = load_pretrained(AutoModel, folder, dtype=dtype)
     tower = getattr(model, "text_model", model).to(device)
+    if tower.main_input_name != "input_ids":
+        raise InputError("the model that was given as a text encoder does not read texts.")
+    tower = tower.get_encoder() if tower.config.is_encoder_decoder else tower
     tokenizer = AutoTokenizer.from_pretrained(folder)
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    longest = min(tokenizer.model_max_length, getattr(tower.config, "max_position_embeddings", 512))
 
     def embed(texts: Sequence[str]) -> Tensor:
-        batch = tokenizer(list(texts), padding=True, truncation=True, return_tensors="pt")
-        batch = batch.to(device)
-        tokens = tower(batch.input_ids, batch.attention_mask).last_hidden_state
-        return F.normalize(masked_mean(tokens, batch.attention_mask))
+        batch = tokenizer(
+            list(texts), padding=True, truncation=True, max_length=longest, return_tensors="pt"
+        ).to(device)
+        tokens = tower(input_ids=batch.input_ids, attention_mask=batch.attention_mask)
+        return F.normalize(masked_mean(tokens.last_hidden_state, batch.attention_mask))
 
     return embed
 

@@ -1,14 +1,13 @@
 """Base classes for what several methods have in common. A method may combine them."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
+from trainables.hints import Tensor
 from trainables.interface import (
     Method,
     Metrics,
@@ -25,13 +24,9 @@ from trainables.training.learner import Learner, learner_for
 from trainables.training.prompted import PromptedProblem
 from trainables.training.seeding import seed_everything
 
-if TYPE_CHECKING:
-    from torch import Tensor
-
 MIXING_CHECK_ITEMS = 8
 
 
-@dataclass(frozen=True, kw_only=True)
 class SharesFirstTask(Sequential):
     """A method that learns the first task by plain fine-tuning, and shares that training."""
 
@@ -41,7 +36,6 @@ class SharesFirstTask(Sequential):
         return self
 
 
-@dataclass(frozen=True, kw_only=True)
 class MixesTasks(Sequential):
     """A method that passes one task's items, or its cue, through another task's learner.
 
@@ -94,7 +88,6 @@ def _check_mixing(tasks: Sequence[str], stage: Stage, folder: Path) -> None:
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class ExtendsState(Sequential):
     """A method whose state is more than the model's weights, so that only it can load one."""
 
@@ -105,7 +98,6 @@ class ExtendsState(Sequential):
         return self.load(stage, state).evaluate(split)
 
 
-@dataclass(frozen=True, kw_only=True)
 class ExtendsModel(ExtendsState):
     """A method that attaches networks to the model, at the sites that the model names."""
 
@@ -121,7 +113,6 @@ class ExtendsModel(ExtendsState):
         return super().needs(problem, kind, task, split, seed, tasks)
 
 
-@dataclass(frozen=True, kw_only=True)
 class TrainsAdapters(ExtendsModel):
     """A method that freezes the starting model, and trains only what it attaches."""
 

@@ -1,11 +1,10 @@
 """Dark Experience Replay++ (Buzzega et al., 2020)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
+from trainables.hints import Tensor
 from trainables.interface import Stage, State
 from trainables.methods.bases import ExtendsState, MixesTasks
 from trainables.settings import setting
@@ -19,9 +18,6 @@ from trainables.training.learner import (
     under_prefix,
     with_prefix,
 )
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 
 @dataclass(frozen=True, kw_only=True)

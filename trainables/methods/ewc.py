@@ -1,18 +1,14 @@
 """Elastic weight consolidation (Kirkpatrick et al., 2017). Equation numbers are PA-EWC's."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
+from trainables.hints import Tensor
 from trainables.interface import Stage, State
 from trainables.methods.bases import SharesFirstTask
 from trainables.settings import ADDED_LATER, setting
 from trainables.training.learner import Learner, Penalty, learner_for
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,6 @@
 """A model of its own for each task: what could be had without sharing anything between tasks."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import ClassVar
 
 from trainables.interface import Method, Stage, State
@@ -9,7 +9,6 @@ from trainables.methods.sequential import Sequential
 from trainables.training.learner import Learner, under_prefix, with_prefix
 
 
-@dataclass(frozen=True, kw_only=True)
 class Individual(ExtendsState):
     """A model for each task, trained from the starting weights."""
 

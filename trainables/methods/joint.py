@@ -1,22 +1,17 @@
 """Training on all the tasks so far at once: the usual upper bound for one shared model."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from statistics import fmean
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
+from trainables.hints import Tensor
 from trainables.interface import Metrics, Preparation, Problem, Split, Stage, State
 from trainables.methods.bases import MixesTasks, SharesFirstTask, has_classes
 from trainables.settings import Kind
 from trainables.training.learner import Batch, Learner, learner_for
 
-if TYPE_CHECKING:
-    from torch import Tensor
 
-
-@dataclass(frozen=True, kw_only=True)
 class Joint(SharesFirstTask, MixesTasks):
     """Trains from the starting weights on all the tasks so far, mixed."""
 

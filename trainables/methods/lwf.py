@@ -1,18 +1,14 @@
 """Learning without Forgetting (Li and Hoiem, 2017)."""
 
-from __future__ import annotations
-
 import copy
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
+from trainables.hints import Tensor
 from trainables.interface import Stage, State
 from trainables.methods.bases import MixesTasks, SharesFirstTask
 from trainables.settings import setting
 from trainables.training.learner import Batch, Learner, Penalty, SumOfTerms, Term, learner_for
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 CUES_PER_TASK = 64
 

@@ -1,22 +1,18 @@
 """Prompt-aware adaptive EWC. docs/pa-ewc.md says how each equation is read."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
+from trainables.hints import Tensor
 from trainables.interface import Preparation, Problem, Split, Stage, State
 from trainables.methods.self_adaptive_ewc import SelfAdaptiveEWC
 from trainables.settings import InputError, Kind, setting
 from trainables.training.learner import Learner
 from trainables.training.prompted import GROUPS, Group, PromptedLearner, PromptedProblem
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 VOCABULARY: Mapping[Group, str] = {  # Table 2
     "visual": "round irregular pink medium small large shape color texture",

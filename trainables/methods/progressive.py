@@ -1,19 +1,15 @@
 """Progressive neural networks (Rusu et al., 2016)."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
+from trainables.hints import Module, Tensor
 from trainables.interface import Stage, State
 from trainables.methods.bases import ExtendsModel, SharesFirstTask
 from trainables.settings import setting
 from trainables.training.learner import Learner, learner_for, top_level, under_prefix, with_prefix
-
-if TYPE_CHECKING:
-    from torch import Tensor, nn
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +65,7 @@ class Progressive(ExtendsModel, SharesFirstTask):
             column.to(stage.device).load_state_dict(weights, strict=False)
         frozen_columns = [column.requires_grad_(False).eval() for column in columns[:-1]]
 
-        def run_frozen_columns(model: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        def run_frozen_columns(model: Module, inputs: tuple[Tensor, ...]) -> None:
             for column in frozen_columns:
                 column(*inputs)
 
@@ -78,7 +74,7 @@ class Progressive(ExtendsModel, SharesFirstTask):
 
 
 def _add_lateral(
-    adapter: nn.Module, earlier: Sequence[Mapping[int, Tensor]], block: int, output: Tensor
+    adapter: Module, earlier: Sequence[Mapping[int, Tensor]], block: int, output: Tensor
 ) -> Tensor:
     """Eq. 2: add to a block's output an adapter of the same block in the earlier columns."""
     import torch

@@ -1,17 +1,13 @@
 """Experience replay from a small reservoir (Chaudhry et al., 2019)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
+from trainables.hints import Tensor
 from trainables.interface import Stage, State
 from trainables.methods.bases import MixesTasks, SharesFirstTask
 from trainables.settings import setting
 from trainables.training.learner import Batch, Learner, Penalty, SumOfTerms, Term, learner_for
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,19 +1,11 @@
 """Self-adaptive EWC, from PA-EWC's Table 5. Equation numbers are PA-EWC's."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
+from trainables.hints import Tensor
 from trainables.interface import Stage, State
 from trainables.methods.ewc import EWC
 from trainables.training.learner import Learner
 
-if TYPE_CHECKING:
-    from torch import Tensor
 
-
-@dataclass(frozen=True, kw_only=True)
 class SelfAdaptiveEWC(EWC):
     """EWC whose Fisher is scaled by gradient stability and by the similarity of the tasks."""
 

@@ -1,20 +1,15 @@
 """Zero-shot continual learning (Zheng et al., 2023)."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
+from trainables.hints import Tensor
 from trainables.interface import Preparation, Problem, Split, Stage, State
 from trainables.methods.bases import warn_unless_pretrained
 from trainables.methods.sequential import Sequential
 from trainables.settings import InputError, Kind, setting
 from trainables.training.learner import Batch, SumOfTerms, Term, learner_for
 from trainables.training.prompted import REFERENCE
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 
 @dataclass(frozen=True, kw_only=True)

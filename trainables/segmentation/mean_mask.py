@@ -1,7 +1,6 @@
 """The blind baseline: a target's mean training mask, whatever the image shows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import ClassVar
 
 from trainables.interface import Method, Metrics, Preparation, Problem, Split, Stage, State
@@ -10,7 +9,6 @@ from trainables.settings import Kind
 from trainables.training.learner import Learner, under_prefix, with_prefix
 
 
-@dataclass(frozen=True, kw_only=True)
 class TaskMasks(Method):
     """What one task adds: a mask for each of its basic prompts, which are its targets' names."""
 
@@ -26,7 +24,6 @@ class TaskMasks(Method):
         return [problem.pairs(task, split), *problem.true_masks(task, split)]
 
 
-@dataclass(frozen=True, kw_only=True)
 class MeanMask(TaskMasks):
     """Marks where the named target usually is, and never looks at the image."""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -28,7 +28,6 @@ ENCODER_WIDTH = 768
 """A guess at a frozen encoder's channels, for the plan's sizes."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class Segmentation(SegmentationSettings):
     """A subclass says which tasks there are, and prepares their images and masks in `pairs`."""
 

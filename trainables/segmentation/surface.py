@@ -1,15 +1,10 @@
 """How near a predicted outline is to the true one, by MONAI's surface distances."""
 
-from __future__ import annotations
-
 from math import hypot
 from statistics import fmean
-from typing import TYPE_CHECKING
 
+from trainables.hints import Array
 from trainables.interface import Metrics, Split, Trained
-
-if TYPE_CHECKING:
-    import numpy as np
 
 TOLERANCE = 0.01
 """Of surface Dice, as a share of the mask's diagonal, since most pictures give no pixel size."""
@@ -28,7 +23,7 @@ def surface_metrics(model: Trained, split: Split) -> Metrics:
     return {"surface_dice": 100 * surface_dice, "hd95": hd95, "false_negatives": 100 * missed}
 
 
-def surface_dice_and_hd95(predicted: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
+def surface_dice_and_hd95(predicted: Array, truth: Array) -> tuple[float, float]:
     """An empty prediction is as far off as any could be. Leaving it out would reward it."""
     import numpy as np
     from monai.metrics.utils import get_mask_edges, get_surface_distance

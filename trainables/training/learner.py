@@ -1,23 +1,19 @@
 """What a problem offers so that the training loop and the general methods work on it."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
+from trainables.hints import Module, Parameter, Tensor
 from trainables.interface import Method, Metrics, Problem, Split, Stage, State
 from trainables.settings import ADDED_LATER, InputError, Settings, setting
 
-if TYPE_CHECKING:
-    from torch import Tensor, nn
-
-Batch = Mapping[str, "Tensor"]
+Batch = Mapping[str, Tensor]
 """Tensors on the learner's device, with a row for each item. Where rows differ in length from task
 to task, as tokens do, zeros at their end must change nothing."""
-Penalty = Callable[[Batch], "Tensor"]
+Penalty = Callable[[Batch], Tensor]
 """What a method adds to the loss of each batch. It is also called for a worker's share of a batch
 and for a micro-batch, and the results are averaged."""
 
@@ -78,7 +74,7 @@ class Training(Settings):
 class Learner(ABC):
     """A model, loaded with a state, and one task's data. The model is its own to change."""
 
-    model: nn.Module
+    model: Module
     size: int
     """The number of training items."""
     gradient_chunk: int = 1
@@ -123,7 +119,7 @@ class Learner(ABC):
     def begin_epoch(self) -> None:  # noqa: B027 (optional)
         """Called before each epoch."""
 
-    def parameters(self) -> dict[str, nn.Parameter]:
+    def parameters(self) -> dict[str, Parameter]:
         """The parameters that are trained, by name."""
         return {
             name: weight for name, weight in self.model.named_parameters() if weight.requires_grad

@@ -1,17 +1,12 @@
 """What vision-language methods need beyond gradients: prompts, and a model that reads them."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Literal, get_args
+from typing import ClassVar, Literal, get_args
 
+from trainables.hints import Tensor
 from trainables.interface import Method, Stage
 from trainables.training.learner import Batch, GradientProblem, Learner
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 Group = Literal["visual", "spatial", "medical"]
 """A kind of prompt, and the group of parameters that responds to it most (PA-EWC's eq. 2)."""
@@ -31,7 +26,6 @@ class PromptedLearner(Learner):
         """The training items at these indices, with the task's own prompts or another tier's."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class PromptedProblem(GradientProblem):
     """A problem whose `learner` is a `PromptedLearner`."""
 

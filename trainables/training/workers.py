@@ -4,17 +4,14 @@ All of them run the same code on the same inputs, and call these functions at th
 Alone, each function does what one would write for a single process.
 """
 
-from __future__ import annotations
-
 import os
 import sys
 import uuid
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
-if TYPE_CHECKING:
-    from torch import Tensor
+from trainables.hints import Tensor
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from functools import lru_cache, partial
 from typing import Any, ClassVar
 
@@ -16,7 +16,6 @@ from trainables.user_code.made import made_class
 BASELINES = ("individual", "joint")
 
 
-@dataclass(frozen=True, kw_only=True)
 class Program(Method):
     """A method that is a user's script or command.
 
@@ -42,7 +41,6 @@ class Program(Method):
         return self._train(stage, state, [stage.task])
 
 
-@dataclass(frozen=True, kw_only=True)
 class _Baseline(Program):
     is_reference: ClassVar[bool] = True
     _program: ClassVar[type[Program]]
@@ -61,7 +59,6 @@ class _Baseline(Program):
         return tuple(sorted(prefix))
 
 
-@dataclass(frozen=True, kw_only=True)
 class Joint(_Baseline):
     """Trains from the start on all the tasks so far, at once."""
 
@@ -95,7 +92,6 @@ class Joint(_Baseline):
         return True
 
 
-@dataclass(frozen=True, kw_only=True)
 class Individual(_Baseline):
     """A model for each task, trained from the start."""
 

@@ -112,7 +112,6 @@ class Script(Problem):
         return [Preparation.of_digests("data_root", identity, [root])]
 
 
-@dataclass(frozen=True, kw_only=True)
 class ScriptMethod(Program):
     """Calls a script's functions. A subclass's fields are their keyword arguments."""
 
@@ -148,7 +147,8 @@ class ScriptMethod(Program):
         return notes
 
     def _require_list_of_tasks(self) -> None:
-        if not (takes_tasks(self.script.train) or _takes_classes(self.script.train)):
+        train = self.script.train
+        if not (takes_tasks(train) or "classes" in inspect.signature(train).parameters):
             raise InputError(
                 f"joint needs a script that can learn several tasks at once. Give train in "
                 f"{self.path} a parameter `tasks` after `task`, with no default, and train on all "
@@ -254,7 +254,3 @@ def _declared_classes(script: ModuleType) -> Iterable[Any]:
     """`CLASSES = 10` stands for 0 to 9."""
     declared: Any = getattr(script, "CLASSES", ())
     return range(declared) if isinstance(declared, int) else declared
-
-
-def _takes_classes(function: Callable[..., Any]) -> bool:
-    return "classes" in inspect.signature(function).parameters

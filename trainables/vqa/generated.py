@@ -5,17 +5,16 @@ referee are random. The T5 is taught for a few seconds what a pretrained one bri
 answer that its prompt suggests. It sees no image and no item.
 """
 
-from __future__ import annotations
-
 import json
 import random
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import mode
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from trainables.data.splitting import SPLITS
+from trainables.hints import Image
 from trainables.interface import Preparation, Split
 from trainables.settings import setting
 from trainables.training.seeding import seed_everything
@@ -24,9 +23,6 @@ from trainables.vqa.data.items import Dataset, Filter, Item
 from trainables.vqa.data.source import Source
 from trainables.vqa.problem import VQA
 from trainables.vqa.settings import Models
-
-if TYPE_CHECKING:
-    from PIL.Image import Image
 
 ANSWERS = {
     "colour": ["red", "green", "blue", "yellow"],
@@ -103,9 +99,10 @@ def _ask(dataset: str, image: ImageRef, topic: str) -> Item:
 
 
 def _draw(scene: dict[str, str]) -> Image:
-    from PIL import Image, ImageColor
+    from PIL import ImageColor
+    from PIL.Image import new
 
-    image = Image.new("RGB", (32, 32), scene["background"])
+    image = new("RGB", (32, 32), scene["background"])
     x, y = _CENTRES[scene["place"]]
     reach = 4 if scene["size"] == "small" else 8
     for across in range(x - reach, x + reach):

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain
 from typing import Any, TypeVar, cast
 
@@ -24,10 +24,6 @@ from trainables.vqa.settings import ECSASettings, VQASettings
 
 T = TypeVar("T")
 _BATCH = 32
-_fusion_cache: dict[bytes, dict[object, Any]] = {}
-"""What the latest weights made of each input, under a hash of those weights."""
-_CACHED_WEIGHTS = 2
-"""A search's trials all begin with the same untrained weights, and each ends with its own."""
 
 
 class Inputs:
@@ -174,9 +170,7 @@ class Network:
         weights = hashlib.sha256()
         for tensor in self.fusion.state_dict().values():
             weights.update(tensor.numpy())
-        known = _fusion_cache[weights.digest()] = _fusion_cache.pop(weights.digest(), {})
-        if len(_fusion_cache) > _CACHED_WEIGHTS:
-            del _fusion_cache[next(iter(_fusion_cache))]
+        known = _made_by(weights.digest())
         key = (name, self.problem.precision, inputs.identity())
         if key not in known:
             known[key] = keep(self._fuse_all(inputs))
@@ -186,6 +180,12 @@ class Network:
     def _fuse_all(self, inputs: Inputs) -> Iterator[Tokens]:
         for questions in _batches(inputs.questions):
             yield self.fuse(inputs.images(questions), inputs.texts(questions))
+
+
+@lru_cache(maxsize=2)  # A search's trials all begin with the same weights, and end with their own.
+def _made_by(weights: bytes) -> dict[object, Any]:
+    """What the weights with this hash have made of each input."""
+    return {}
 
 
 def score(stage: Stage, state: State, split: Split, ecsa: ECSASettings | None = None) -> Metrics:

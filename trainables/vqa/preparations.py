@@ -5,25 +5,20 @@ method's setting is part of them, so all share them. Each split has its own, so 
 test item retrains nothing.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from trainables.data.names import suggest
 from trainables.hashing import digest
+from trainables.hints import Tensor
 from trainables.interface import Preparation, Split, Stage
 from trainables.settings import InputError
 from trainables.vqa.data.images import ImageRef
 from trainables.vqa.data.items import Dataset, Item, select
 from trainables.vqa.questions import Question, questions_file
 from trainables.vqa.settings import VQASettings
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 _BATCH = 32
 WHOLE_DATASET = "dataset:"

@@ -1,15 +1,14 @@
 """Continual visual question answering: tasks are filters over data sets, scored by exact match."""
 
-from __future__ import annotations
-
 import math
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
+from trainables.hints import Image
 from trainables.interface import Method, Metrics, Preparation, Split, Stage, State, Trained
 from trainables.training.learner import GradientProblem, Learner
 from trainables.vqa.data.images import ImageRef
@@ -18,15 +17,11 @@ from trainables.vqa.preparations import Catalogue, image_features, text_features
 from trainables.vqa.questions import Question, questions_file
 from trainables.vqa.settings import VQASettings
 
-if TYPE_CHECKING:
-    from PIL.Image import Image
-
 _METHODS = "trainables.vqa.methods"
 _NEW = "(new)"
 """Stands for the id, the data set and the image of a question that `predict` is asked."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class VQA(VQASettings):
     metric: ClassVar[str] = "accuracy"
     memory_settings: ClassVar[str] = "train.batch_size, model.beams or model.image_size"

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from trainables.data.pretrained import backbone
+from trainables.hints import Image
 from trainables.interface import Method, Preparation
 from trainables.settings import ADDED_LATER, Settings, setting
 from trainables.training.learner import GradientProblem
@@ -12,9 +13,6 @@ from trainables.vqa.data.dataset import read_dataset
 from trainables.vqa.data.images import ImageRef, image_digest, open_image
 from trainables.vqa.data.items import Dataset, Filter
 from trainables.vqa.data.source import Source
-
-if TYPE_CHECKING:
-    from PIL.Image import Image
 
 Negatives = Literal["debiased", "all", "none"]
 BIOMED_CLIP = "microsoft/BiomedCLIP-PubMedBERT_256-vit_base_patch16_224"
@@ -79,7 +77,7 @@ class VQASettings(GradientProblem):
     def image_digest(self, image: ImageRef) -> str:
         return image_digest(image)
 
-    def open_image(self, image: ImageRef) -> "Image":
+    def open_image(self, image: ImageRef) -> Image:
         return open_image(image)
 
     def backbone(self, role: str) -> Preparation:

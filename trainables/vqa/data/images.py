@@ -1,20 +1,16 @@
 """Find, fingerprint and open a question's image: a file of its own, or a cell of a Parquet file."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from trainables.data.files import locate
 from trainables.data.records import Cell, embedded_bytes
 from trainables.hashing import digest_of_bytes, file_digest
+from trainables.hints import Image
 from trainables.settings import InputError
-
-if TYPE_CHECKING:
-    from PIL import Image
 
 
 @dataclass(frozen=True)
@@ -64,15 +60,15 @@ def image_digest(image: ImageRef) -> str:
     return f"{digest}-{correction}" if correction else digest
 
 
-def open_image(image: ImageRef) -> Image.Image:
+def open_image(image: ImageRef) -> Image:
     """Decode an image, upright and in 8-bit RGB."""
-    from PIL import Image
+    from PIL.Image import fromarray
 
     from trainables.data import images
 
     with images.reading(f"the image {image}"):
         values = images.read_pixels(_file(image)).values
-    return Image.fromarray(images.stretch_to_eight_bits(values)).convert("RGB")
+    return fromarray(images.stretch_to_eight_bits(values)).convert("RGB")
 
 
 def _file(image: ImageRef) -> Path | bytes:

@@ -12,7 +12,6 @@ from trainables.vqa.problem import VQA
 from trainables.vqa.questions import Answer, read_questions, score_answers
 
 
-@dataclass(frozen=True, kw_only=True)
 class _Remembering(Method):
     """Its state is a set of remembered items, so the order of the tasks plays no part."""
 
@@ -25,7 +24,6 @@ class _Remembering(Method):
         return tuple(sorted(prefix))
 
 
-@dataclass(frozen=True, kw_only=True)
 class Majority(_Remembering):
     """Always the most frequent training answer."""
 
@@ -60,7 +58,6 @@ class Majority(_Remembering):
         return [cast(VQA, problem).catalogue.questions(task, split)]
 
 
-@dataclass(frozen=True, kw_only=True)
 class QuestionLookup(Majority):
     """The most frequent training answer to the same question, else the majority. Sees no image."""
 

@@ -16,7 +16,6 @@ from trainables.vqa.problem import VQA
 from trainables.vqa.settings import ECSASettings, Negatives
 
 
-@dataclass(frozen=True, kw_only=True)
 class ECSA(ECSASettings):
     """Train on the first task, then only add to the memory."""
 
@@ -59,7 +58,6 @@ class ECSA(ECSASettings):
         return (*prefix[:1], *sorted(prefix[1:])) if self.csdm == "frozen" else prefix
 
 
-@dataclass(frozen=True, kw_only=True)
 class WithoutContrastiveLoss(ECSA):
     """`ecsa` trained by the generation loss alone: the control for lambda, tau and theta."""
 
@@ -71,7 +69,6 @@ class _Continual(ECSA):
     csdm: Literal["continual"] = setting("continual", "These methods train on every task.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class ECSAContinual(_Continual):
     """ECSA that trains on every task, and leaves the old keys as they were."""
 
@@ -80,21 +77,18 @@ class ECSAContinual(_Continual):
         return ECSA(**asdict(self)).acting(position) if type(self) is ECSAContinual else self
 
 
-@dataclass(frozen=True, kw_only=True)
 class WithoutPKC(_Continual):
     """`ecsa_continual` without the memory."""
 
     retrieves: ClassVar[bool] = False
 
 
-@dataclass(frozen=True, kw_only=True)
 class WithoutCSDM(_Continual):
     """`ecsa_continual` with a linear projection in place of attention and the contrastive loss."""
 
     attends: ClassVar[bool] = False
 
 
-@dataclass(frozen=True, kw_only=True)
 class WithoutDebiasing(_Continual):
     """`ecsa_continual` with every other item of the batch as a negative."""
 
