@@ -80,7 +80,7 @@ SWEEPS = {
 }
 UNVERSIONED = {"AddedMetric"}
 """Built-in classes whose `version` is in no key."""
-OF_PROGRAMS = ("trainables.user_code.command", "trainables.user_code.baselines")
+OF_PROGRAMS = tuple(f"trainables.user_code.{name}" for name in ("command", "baselines", "made"))
 """These only run a user's program, and their own tests check its numbers exactly."""
 
 
