@@ -8,8 +8,8 @@ A sweep is a graph of four kinds of node:
     score        Method.score         metrics of one state on one split of one task
 
 A node is known by a hash of its inputs, and is computed once. That is sound only if these
-functions read nothing but their arguments and change none of them. The orchestrator seeds the
-global generators before each call.
+functions read nothing but their arguments. The orchestrator gives each call its own copy of the
+state, and seeds the global generators before it.
 
 Importing a built-in problem or method must not import torch, because a study is checked before
 anything heavy is loaded. They import it inside the functions that compute.
@@ -114,7 +114,7 @@ class Stage:
     """A few values to keep with the node's record, such as the number of epochs run."""
     predictions: list[Prediction] = field(default_factory=list)
     """What a score may leave for each item. It is kept with the score, and shown in the report."""
-    new_bookmark: Callable[[], ResumeCheckpoint | None] = lambda: None
+    new_resume_checkpoint: Callable[[], ResumeCheckpoint | None] = lambda: None
     """Makes a resume checkpoint, or None where progress is not kept. Call it once for each long
     computation: a fit that is begun again gets the same checkpoints in the same order."""
     minimizes: bool = False
@@ -123,8 +123,6 @@ class Stage:
     """The points of a fit's training curves, such as `{"epoch": 3, "loss": 0.2}`."""
     items: list[ItemScore] = field(default_factory=list)
     """What a score may leave for each item, from which comes the test set's own uncertainty."""
-    owns_state: bool = False
-    """Whether the state is a copy for this call alone, which need not be copied again."""
     threads: int = 1
     workspace: Path | None = None
     """For a problem that does not use torch, a folder that is removed when the job ends."""

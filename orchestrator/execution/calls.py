@@ -49,7 +49,7 @@ class Place:
     """The other workers' processes to join, if it is not in the worker's own."""
 
     def given(self, stage: Stage) -> Stage:
-        return replace(stage, output=self.log, owns_state=True)
+        return replace(stage, output=self.log)
 
     @contextmanager
     def entered(self, node: Node) -> Iterator[None]:
@@ -107,7 +107,10 @@ def fit(place: Place, node: Node, stage: Stage, state: Checkpoint, memory: Check
         return saves[-1]
 
     with place.entered(node):
-        stage, began = replace(place.given(stage), new_bookmark=new_resume_checkpoint), clocks()
+        stage, began = (
+            replace(place.given(stage), new_resume_checkpoint=new_resume_checkpoint),
+            clocks(),
+        )
         result = compute(node, stage, loaded(state), loaded(memory))
         for saved in saves:
             began = {clock: at - saved.earlier[clock] for clock, at in began.items()}

@@ -1,22 +1,19 @@
 """The driver's side of a sweep: it hands out jobs and acts on what comes back."""
 
 import math
-import os
-import socket
 import time
 import uuid
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from typing import Any, cast
+from dataclasses import dataclass, field
 
-from orchestrator.execution.devices import Device, Devices
+from orchestrator.execution.devices import Device
 from orchestrator.execution.eviction import Evictor
-from orchestrator.execution.jobs import Fault, Job, Outcome, Setup, code_digest
+from orchestrator.execution.jobs import Fault, Job, Outcome, Setup
 from orchestrator.execution.progress import Progress, say
 from orchestrator.execution.provenance import Provenance
-from orchestrator.execution.runner import Sealed, sealed
+from orchestrator.execution.retries import Retries
+from orchestrator.execution.runner import sealed
 from orchestrator.execution.scheduler import Scheduler
 from orchestrator.execution.seeds import SeedWatch
 from orchestrator.execution.timeouts import forget, running_in, timed_out
@@ -27,12 +24,10 @@ from orchestrator.planning.timings import StageKind, Timings, timings_file
 from orchestrator.results.outcomes import ExecutionSummary, Failure
 from orchestrator.store import Scores, Store, StoreError
 from orchestrator.store.heartbeat import BEAT_SECONDS, Heartbeat
-from orchestrator.study.schema import Study, read_seconds
+from orchestrator.study.schema import Study
 from orchestrator.wording import duration
 from trainables import InputError, user_code
 
-MAX_DEATHS = 2
-"""A node that kills its worker this often, while run alone, has failed."""
 SAVE_SECONDS = 60.0
 STATUS_SECONDS = 60.0
 """The time between the lines that name the longest-running stage."""
@@ -97,10 +92,6 @@ class Driver:
         self._jobs: dict[Hashable, _ActiveJob] = {}
         self._warm: set[str] = set()
         """What the worker that finished last holds in memory. It gets the next job."""
-        self._deaths: Counter[Node] = Counter()
-        self.devices = Devices()
-        self._retried: dict[Node, Outcome] = {}
-        """How each stage that is to be tried elsewhere failed."""
         self._fatal_errors: list[str] = []
         self._sends_files = False
         self._scoring: set[str] = set()
@@ -111,30 +102,15 @@ class Driver:
         first = next(rounds)
         graph = first.plans[0].graph
         self.heartbeat = Heartbeat(store, graph.study.name, self._status)
+        self._retries = Retries(self.summary, self.heartbeat)
+        self.devices = self._retries.devices
         self._provenance = Provenance(graph.study, store, self.heartbeat.name)
         self._begin(first)
         self._timings_file = timings_file(graph)
         self._longest["fit"] = (
             Timings.load(self._timings_file, store).seconds(StageKind("fit", 1)) or 0
         )
-        self.setup = Setup(
-            graph.compute,
-            store,
-            self.heartbeat.name,
-            code_digest(),
-            {
-                url: copy
-                for plan in self._round.plans
-                for url, copy in plan.graph.study.data_copies.items()
-            },
-            graph.study.settings.store.save_minutes * 60,
-            read_seconds(graph.study.settings.timeout or "") or None,
-            (socket.gethostname(), os.getpid()),
-            0 if graph.study.settings.predictions == "all" else len(graph.study.tasks),
-            graph.study.problem.metric,
-            isolates(graph.study),
-            graph.study.settings.trace_files,
-        )
+        self.setup = Setup.of(first.plans, store, self.heartbeat.name, isolates(graph.study))
 
     def has_work(self) -> bool:
         """Whether there will be another job. When a round is done, this begins the next."""
@@ -188,20 +164,10 @@ class Driver:
         preparations = {
             node.key: self._preparations[node] for node in nodes if node.kind == "prepare"
         }
-        code = self._study.code
-        if self.setup.forks:
-            nodes = sealed(nodes)
-        if self.setup.forks and self._study.problem.uses_torch:
-            preparations = {
-                key: replace(
-                    one, run=cast(Any, Sealed(one.run)), identity=None, inputs=(), check=None
-                )
-                for key, one in preparations.items()
-            }
         guard = self._guard if preparations or self._study.runs_user_code else None
-        return Job(
-            code, nodes, preparations, kept, self.setup, job_id, guard, self._seconds_to_begin()
-        )
+        code, seconds = self._study.code, self._seconds_to_begin()
+        job = Job(code, nodes, preparations, kept, self.setup, job_id, guard, seconds)
+        return sealed(job) if self.setup.forks else job
 
     def locate(self, name: Hashable, devices: Sequence[Device]) -> None:
         self._jobs[name].devices = devices
@@ -237,18 +203,16 @@ class Driver:
         forget(self.store, job.id)
         suspect = not (is_blameless or job.has_failure or self.is_late)
         undone = scheduler.give_back(list(nodes.values()), suspect)
-        if undone and len(nodes) == 1 and suspect and not self._fatal_errors:
-            self._deaths[undone[0]] += 1
-            if self._deaths[undone[0]] >= MAX_DEATHS:
-                outcome = Outcome(undone[0].key).fail(Fault.of_death(undone[0], cause))
-                self._accept(undone[0], outcome, job)
+        is_culprit = undone and len(nodes) == 1 and suspect and not self._fatal_errors
+        if is_culprit and not self._retries.after_death(node := undone[0]):
+            self._accept(node, Outcome(node.key).fail(Fault.of_death(node, cause)), job)
 
     def stop_retrying(self) -> None:
         """For when the devices that are in doubt are all that is left."""
-        if not self._retried:
+        if not self._retries.waiting:
             names = ", ".join(map(str, sorted(self.devices.set_aside)))
             self._fatal_errors.append(f"no room is left but on what was set aside: {names}")
-        for node, outcome in list(self._retried.items()):
+        for node, outcome in list(self._retries.waiting.items()):
             self._fail(node, outcome)
 
     def close(self) -> ExecutionSummary:
@@ -263,8 +227,8 @@ class Driver:
     def _begin(self, round_: Round) -> None:
         self._round, self._study = round_, round_.plans[0].graph.study
         preparations, nodes = pending(self._round.plans)
-        for node in list(self._retried):  # The last round ran out of time.
-            self._settle(node)
+        for node in list(self._retries.waiting):  # The last round ran out of time.
+            self._retries.drop(node)
         if self.store.write_error and (preparations or nodes):
             raise InputError(
                 f"{self.store.write_error}\nIt does not hold all of this sweep. Copy it to a "
@@ -339,44 +303,18 @@ class Driver:
             if warning := self._seed_watch.warning(node.state, scores):
                 say(f"Warning: {warning}")
         if not outcome.error:
-            self._finish(node, outcome.seconds, job.devices)
+            self.summary.trainings += node.trains
+            self._scheduler.finish(node, outcome.seconds)
+            self._retries.succeeded(node, job.devices)
             return
         job.has_failure = True
-        if not (self._may_be_device(outcome) and self.devices.failed(node, job.devices)):
-            self._fail(node, outcome)
-        elif node not in self._retried:
-            where, cause = " and ".join(map(str, job.devices)), outcome.error.partition("\n")[0]
-            say(f"Trying elsewhere: {node}, which failed on {where}: {cause}")
-            self._retried[node] = outcome
+        if self._retries.after_failure(node, outcome, job.devices):
             self._scheduler.hurry(node)
-
-    def _may_be_device(self, outcome: Outcome) -> bool:
-        """A store that a worker cannot use is that machine's fault only if we can."""
-        if not (outcome.may_be_device and outcome.ends_sweep):
-            return outcome.may_be_device
-        with suppress(StoreError):
-            self.heartbeat.store.files.require(self.heartbeat.name)
-            return True
-        return False
-
-    def _finish(self, node: Node, seconds: float, devices: Sequence[Device]) -> None:
-        if node.trains:
-            self.summary.trainings += 1
-        self._scheduler.finish(node, seconds)
-        if node in self._retried:
-            self.summary.recovered.append(self._retried[node].error.partition("\n")[0])
-        for bad in self.devices.succeeded(node, devices):
-            cause = self.summary.recovered[-1]
-            self.summary.set_aside[str(bad)] = cause
-            say(f"Set aside: {bad}, which keeps failing stages that succeed elsewhere: {cause}")
-        self._settle(node)
-
-    def _settle(self, node: Node) -> None:
-        self._retried.pop(node, None)
-        self.devices.drop(node)
+        else:
+            self._fail(node, outcome)
 
     def _fail(self, node: Node, outcome: Outcome) -> None:
-        self._settle(node)
+        self._retries.drop(node)
         for lost in self._scheduler.fail(node):
             self._round.failed.add(lost.state if lost.kind == "score" and lost.state else lost)
         output = "".join(f"\n  | {line}" for line in outcome.output.splitlines())

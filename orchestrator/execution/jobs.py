@@ -2,6 +2,7 @@
 
 import errno
 import math
+import os
 import socket
 import traceback
 from collections.abc import Collection, Mapping, Sequence
@@ -16,7 +17,9 @@ from orchestrator.execution.observer import Guard
 from orchestrator.execution.timeouts import StageTimeout
 from orchestrator.planning.inputs import Opened, UnsoundInput
 from orchestrator.planning.nodes import Compute, Node
+from orchestrator.planning.plan import Plan
 from orchestrator.store import Store, StoredMetrics, StoreError
+from orchestrator.study.phrases import read_seconds
 from trainables import (
     CommandFailed,
     InputError,
@@ -56,12 +59,31 @@ class Setup:
     """The seconds that one stage may take."""
     driver: tuple[str, int]
     """Its host and process, which a timeout must not end."""
-    items_from: int = 0
+    items_from: int
     """How many tasks a state must have learned for its item scores to be kept."""
-    metric: str = ""
-    forks: bool = False
+    metric: str
+    forks: bool
     """Whether the study has Python code of the user's, which only the `runner` may call."""
-    traces: bool = True
+    traces: bool
+
+    @staticmethod
+    def of(plans: Sequence[Plan], store: Store, heartbeat: str, forks: bool) -> "Setup":
+        studies = [plan.graph.study for plan in plans]
+        study, settings = studies[0], studies[0].settings
+        return Setup(
+            plans[0].graph.compute,
+            store,
+            heartbeat,
+            code_digest(),
+            {url: copy for each in studies for url, copy in each.data_copies.items()},
+            settings.store.save_minutes * 60,
+            read_seconds(settings.timeout or "") or None,
+            (socket.gethostname(), os.getpid()),
+            0 if settings.predictions == "all" else len(study.tasks),
+            study.problem.metric,
+            forks,
+            settings.trace_files,
+        )
 
     def fault(self, error: BaseException, node: Node) -> "Fault":
         """Problems open prepared files themselves, so a lost mount can look like any error."""

@@ -32,6 +32,7 @@ from typing import Any, TypeVar
 import cloudpickle
 
 from orchestrator.execution import forks
+from orchestrator.execution.jobs import Job
 from orchestrator.execution.observer import Trace
 from trainables import Access, Method, Problem, supervision, user_code
 
@@ -47,23 +48,33 @@ class Sealed:
             self.uses_torch, self.memory_settings = value.uses_torch, value.memory_settings
 
 
-def sealed(value: T) -> T:
-    """A copy in which the user's problems and methods are `Sealed`."""
-    made: list[Sealed] = []
-    places: dict[int, int] = {}
+def sealed(job: Job) -> Job:
+    """A copy in which the user's problems, methods and preparations are `Sealed`."""
+    made: dict[int, Sealed] = {}
 
-    def seal(part: Any) -> int | None:
-        if not (isinstance(part, Problem | Method) and user_code.module_of(part)):
-            return None
-        if id(part) not in places:
-            places[id(part)] = len(made)
-            made.append(Sealed(part))
-        return places[id(part)]
+    class Sealer(pickle.Pickler):
+        def persistent_id(self, part: Any) -> int | None:
+            if not (isinstance(part, Problem | Method) and user_code.module_of(part)):
+                return None
+            made[id(part)] = made.get(id(part)) or Sealed(part)
+            return id(part)
 
-    file = io.BytesIO()
-    type("Sealer", (pickle.Pickler,), {"persistent_id": staticmethod(seal)})(file).dump(value)
-    file.seek(0)
-    return type("Opener", (pickle.Unpickler,), {"persistent_load": made.__getitem__})(file).load()
+    class Opener(pickle.Unpickler):
+        def persistent_load(self, place: int) -> Sealed:
+            return made[place]
+
+    Sealer(file := io.BytesIO()).dump(job.nodes)
+    job = replace(job, nodes=Opener(io.BytesIO(file.getvalue())).load())
+    if not job.nodes[0].problem.uses_torch:  # A command's are ours, and its worker runs them.
+        return job
+    bare: dict[str, Any] = {"identity": None, "inputs": (), "check": None}
+    preparations = job.preparations.items()
+    return replace(
+        job,
+        preparations={
+            key: replace(one, **bare | {"run": Sealed(one.run)}) for key, one in preparations
+        },
+    )
 
 
 class _Unsealer(cloudpickle.Pickler):

@@ -46,7 +46,7 @@ class EveryEpoch:
 def test_from_the_end_of_any_epoch(tmp_path, problem, method, task):
     def fit(checkpoint):
         stage = replace(
-            Nodes(tmp_path).stage(problem, method, task), new_bookmark=lambda: checkpoint
+            Nodes(tmp_path).stage(problem, method, task), new_resume_checkpoint=lambda: checkpoint
         )
         return method.fit(stage, {}, {}), stage.log
 

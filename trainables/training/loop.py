@@ -45,7 +45,7 @@ def train(
     )
     optimiser = _optimiser(learner, settings, stage.device)
     progress = _Progress(learner, optimiser, {} if carried is None else carried)
-    resume_checkpoint = stage.new_bookmark()
+    resume_checkpoint = stage.new_resume_checkpoint()
     if resume_checkpoint:
         progress.restore(resume_checkpoint.load())
     if progress.epoch:

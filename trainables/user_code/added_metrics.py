@@ -25,7 +25,7 @@ class AddedMetric(Method):
 
         function = resolve(self.path)
         # With lists of its own, so that any predictions which the function causes are not stored.
-        own_stage = replace(stage, predictions=[], items=[], owns_state=False)
+        own_stage = replace(stage, predictions=[], items=[])
         trained = Trained(own_stage, self.of, state)
         model = getattr(trained.loaded, "model", None)
         if isinstance(model, torch.nn.Module):

@@ -80,7 +80,7 @@ class Script(Problem):
         raise InputError(f"only its own method can score what {self.path} trains")
 
     def load(self, stage: Stage, state: State) -> Any:
-        return from_state(state)
+        return from_state(deepcopy(state))
 
     def predict(self, trained: Trained, *inputs: Any) -> Any:
         method = trained.method
@@ -89,7 +89,7 @@ class Script(Problem):
             raise InputError(
                 f"{method.path} has no predict(state, task, ...); use the model's `loaded`"
             )
-        stage, state = method._for_task(trained.stage, trained.state)
+        stage, state = method._for_task(trained.stage, deepcopy(trained.state))
         return method.call(method.script.predict, stage, state, *inputs)
 
     @cached_property
@@ -164,7 +164,7 @@ class ScriptMethod(Program):
         trained = self.call(self.script.train, stage, state, groups=tasks, **more)
         if trained is None:
             raise InputError(f"train in {self.path} returned nothing; return the new state")
-        return to_state(trained, copy=not stage.owns_state)
+        return to_state(trained)
 
     def score(self, stage: Stage, state: State, split: Split) -> Metrics:
         declared = vars(self.script) | vars(self._scoring)
@@ -224,7 +224,7 @@ class ScriptMethod(Program):
         [task] = self._as_declared([stage.task])
         if stage.by_class and list(parameters)[1] == "classes":
             task = keywords.pop("classes")
-        return function(from_state(state, copy=not stage.owns_state), task, *inputs, **keywords)
+        return function(from_state(state), task, *inputs, **keywords)
 
     def _classes_of(self, groups: Sequence[str]) -> list[Any]:
         declared = {str(name): name for name in _declared_classes(self.script)}

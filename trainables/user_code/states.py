@@ -13,7 +13,7 @@ OUTLINE = "(outline)"
 SEQUENCES = {"list": list, "tuple": tuple}
 
 
-def to_state(value: Any, copy: bool = True) -> State:
+def to_state(value: Any) -> State:
     """Flatten what a script's `train` returned into tensors.
 
     In the outline, a plain value stands for itself and anything else is `{kind: content}`. An
@@ -23,16 +23,14 @@ def to_state(value: Any, copy: bool = True) -> State:
 
     tensors: dict[str, torch.Tensor] = {}
     text = json.dumps(_outline(value, "state", tensors)).encode()
-    state = {name: tensor.to("cpu", copy=copy).contiguous() for name, tensor in tensors.items()}
+    state = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
     return {**state, OUTLINE: torch.frombuffer(bytearray(text), dtype=torch.uint8)}
 
 
-def from_state(state: State, copy: bool = True) -> Any:
-    """What `to_state` was given, for the script to change. The untrained state is None."""
+def from_state(state: State) -> Any:
+    """What `to_state` was given, in the state's own memory. The untrained state is None."""
     if not state:
         return None
-    if copy:
-        state = {name: tensor.clone() for name, tensor in state.items()}
     return _rebuild(json.loads(state[OUTLINE].numpy().tobytes()), state)
 
 

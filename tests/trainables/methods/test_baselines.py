@@ -233,7 +233,9 @@ def test_a_stage_resumes_to_the_same_bits_with_early_stopping_and_bfloat16(bench
         given = iter([*checkpoints, None])
         torch.manual_seed(0)
         return it.fit(
-            replace(stage, learned=(POLYP,), new_bookmark=given.__next__), state, bench.memory
+            replace(stage, learned=(POLYP,), new_resume_checkpoint=given.__next__),
+            state,
+            bench.memory,
         )
 
     whole = fit(checkpoint := EveryEpoch())
