@@ -17,7 +17,6 @@ from benchmarks import engine, side_by_side, users_code
 WITHOUT_DATA = [
     engine.stages,
     engine.planning,
-    engine.store,
     users_code.commands,
     users_code.processes,
     users_code.tracing,

@@ -39,7 +39,7 @@ def test_the_store_hands_digests_to_the_next_command(file, sweep, monkeypatch):
     sweep(*arguments, out="out")
     known_digests.clear()
     with monkeypatch.context() as patched:
-        patched.setattr(hashing, "_read_digest", spy := Mock(wraps=hashing._read_digest))
+        patched.setattr(hashing, "stream_digest", spy := Mock(wraps=hashing.stream_digest))
         assert "Everything was in the store" in sweep(*arguments, out="out").said
     assert str(file) not in [call.args[0].name for call in spy.call_args_list]
     file.write_bytes(b"1" * file.stat().st_size)

@@ -184,7 +184,8 @@ def subclasses(cls):
 
 def test_every_built_in_problem_and_method_has_numbers_or_a_subclass_that_has():
     for module in walk_packages(trainables.__path__, "trainables."):
-        import_module(module.name)
+        if not module.name.startswith("trainables.supervision."):  # These are run as a program.
+            import_module(module.name)
     classes = subclasses(trainables.Problem) | subclasses(trainables.Method)
     built_in = {cls for cls in classes if cls.__module__.startswith("trainables.")}
     built_in = {cls for cls in built_in if not cls.__module__.startswith(OF_PROGRAMS)}

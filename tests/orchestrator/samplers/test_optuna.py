@@ -256,5 +256,6 @@ def test_a_finished_search_notices_a_file_that_only_its_baseline_read(sweep, tmp
     arguments += ["space.method=script", "space.settings.w=2", "executor=inline"]
     assert sweep(*arguments, "mlflow.enabled=false", out="same").status == 0
     (tmp_path / "prior").write_text("20")
-    again = sweep(*arguments, "mlflow.enabled=false", out="same")
-    assert (again.status, "prior changed since" in again.said) == (2, True)
+    assert "another sweep" in sweep(*arguments, "mlflow.enabled=false", out="same").said
+    chosen = sweep(*arguments, "mlflow.enabled=false").table("chosen/runs")
+    assert {*chosen.query("method == 'base'").final} == {21}
