@@ -21,7 +21,6 @@ WITHOUT_DATA = [
     users_code.processes,
     users_code.tracing,
     users_code.large_checkpoints,
-    users_code.large_states,
 ]
 WITH_DATA = [
     side_by_side.avalanche,

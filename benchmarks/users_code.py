@@ -55,7 +55,7 @@ def tracing(folder, data, overrides):
     for traces in ("true", "false"):
         study = _write_commands(place := folder / traces)
         (place / "train.sh").write_text(f"{sys.executable} -c 'import torch'; {TRAIN}")
-        settings = ["tasks=a,b,c", "megabytes=0", "executor=inline", f"trace_files={traces}"]
+        settings = ["tasks=a,b", "megabytes=0", "executor=inline", f"trace_files={traces}"]
         timed = sweep(place, *study, *settings, *overrides)
         yield (
             f"a training with trace_files={traces}",
@@ -70,15 +70,6 @@ def large_checkpoints(folder, data, overrides):
         study = [*_write_commands(place), "tasks=a,b", "orders=[a>b]", "store.max_gb=0"]
         timed = sweep(place, *study, f"megabytes={megabytes}", "executor=inline", *overrides)
         yield f"a folder of {megabytes:,} MB", f"peak of {timed.peak_bytes / 1e9:.2f} GB"
-
-
-def large_states(folder, data, overrides):
-    for megabytes in (1, 400):
-        (place := folder / str(megabytes)).mkdir(parents=True)
-        (place / "script.py").write_text(SCRIPT)
-        study = ["problem=script.py", "tasks=a,b,c", "orders=[a>b>c,a>c>b]", "executor=inline"]
-        timed = sweep(place, *study, f"megabytes={megabytes}", *overrides)
-        yield f"a state of {megabytes} MB", f"peak of {timed.peak_bytes / 1e9:.2f} GB"
 
 
 def _write_commands(folder):

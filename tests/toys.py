@@ -139,4 +139,4 @@ def _prepare(trouble, stage, folder):
 
 def isolates_all_but_toys(study):
     """These stand for built-in code, which runs in the worker's own process."""
-    return bool(study.code.sources.keys() - {"tests", "tests.toys"})
+    return bool(study.code.sources.keys() - {"tests", "tests.toys", "held_out_loss"})

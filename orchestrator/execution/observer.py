@@ -261,7 +261,9 @@ class Observer:
             if is_apart or self._is_ignored(folder, guard, is_folder=True):
                 subfolders.clear()
             elif os.path.realpath(folder) not in guard.fingerprinted:
-                paths = (f"{folder}/{name}" for name in files)
+                paths = (
+                    f"{folder}/{name}" for name in files if not name.endswith((".log", ".out"))
+                )
                 yield from (path for path in paths if not self._is_ignored(path, guard))
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.orchestrator.user_code.test_inputs import INLINE, SCORE, finals, put
-from tests.sweeps import QUICK_COMMAND, TOY, environment
+from tests.sweeps import QUICK_COMMAND, TOY, environment, run
 
 LEAKS = {
     "a DataFrame": (
@@ -169,3 +169,21 @@ def test_a_debugger_gets_the_terminal(write, tmp_path):
     os.close(keyboard), os.close(terminal)
     assert b"(Pdb)" in said
     assert b"77.0" in said
+
+
+@pytest.mark.slow
+def test_a_users_method_trains_on_two_workers_together(write, tmp_path):
+    text = """
+    from tests.toys import Plain
+    from trainables import workers
+    CALLS = []
+
+    class Together(Plain):
+        def help_from(self, memory):
+            CALLS.append(1)
+            assert workers.add_up(torch.tensor(len(CALLS))) == 2
+            return 0
+    """
+    method = f"methods={write('m.py', text)}:Together"
+    swept = run(tmp_path, TOY, "orders=a>b>c", method, "executor=train", "resources.workers=2")
+    assert len(finals(swept)) == 1
