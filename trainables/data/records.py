@@ -30,8 +30,11 @@ class Record(dict[str, Any]):
     """Cells by normalised column name, and the place to name in a message about them."""
 
     def __init__(self, place: str, cells: Mapping[Any, Any]) -> None:
-        super().__init__((snake_case(str(name)), value) for name, value in cells.items())
         self.place = place
+        for typed, value in cells.items():
+            first = self.setdefault(name := snake_case(str(typed)), value)
+            if name and first is not value and as_text(first) != as_text(value):
+                raise InputError(f"{place} has two columns named '{name}'. Rename one of them.")
 
     def __missing__(self, name: str) -> NoReturn:
         raise InputError(f"{self.place} has no '{name}'. {suggest(name, self)}")
