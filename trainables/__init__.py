@@ -29,6 +29,7 @@ from trainables.directions import (
     sign_of,
 )
 from trainables.groups import (
+    SEEN,
     Order,
     count_orders,
     group_of,

@@ -13,6 +13,8 @@ from trainables.hashing import digest
 JOINT = "&"
 MAX_SHOWN = 30
 """A group whose name is longer has a short one."""
+SEEN = "(seen)"
+"""In place of a step's name: all that has been learned so far, as a program scored it itself."""
 
 
 class Order(tuple[str, ...]):

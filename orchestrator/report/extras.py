@@ -12,7 +12,7 @@ from orchestrator.results.tables import RECORDED
 from orchestrator.statistics.scores import ITEMS_COLUMN, run_scores
 from orchestrator.store import Store
 from orchestrator.study.schema import Published, PublishedFigure
-from trainables import Order, spelled, spelled_order
+from trainables import SEEN, Order, spelled, spelled_order
 
 COSTS = ["seconds", "parameters", "trained_parameters"]
 PUBLISHED_COLUMNS = ["figure", "method", "published", "ours", "difference", "seeds"]
@@ -86,7 +86,8 @@ def beside_published(
 
 
 def _ours(figure: PublishedFigure, scores: pd.DataFrame, metric: str, steps: int) -> pd.Series:
-    if figure.score == "forgetting" or (ITEMS_COLUMN in scores and not figure.task):
+    is_weighted = ITEMS_COLUMN in scores or (scores.task == SEEN).any()
+    if figure.score == "forgetting" or (is_weighted and not figure.task):
         return run_scores(scores, metric).set_index("seed")[figure.score]
     last = scores[(scores.step == steps) & (scores.split == "test") & (scores.metric == metric)]
     if figure.task:

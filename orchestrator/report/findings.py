@@ -16,7 +16,7 @@ from orchestrator.statistics.comparisons import find_control
 from orchestrator.statistics.intervals import UNBOUNDED
 from orchestrator.statistics.scores import HEADLINE, better_sign, steps_in
 from orchestrator.statistics.summary import COLUMNS
-from trainables import Direction, InputError
+from trainables import SEEN, Direction, InputError
 
 UNFAIR = "Incomplete: not yet a fair sample of orders."
 MAX_SHOWN = 15
@@ -282,7 +282,7 @@ def _notes(scores: pd.DataFrame, about: About, methods: Sequence[MethodRuns]) ->
             "first are not a random draw."
         )
     tasks = scores.task[(scores.split == about.split) & (scores.metric == about.metric)]
-    if strays := sorted({*tasks.unique()} - steps_in(scores.order)):
+    if strays := sorted({*tasks.unique()} - steps_in(scores.order) - {SEEN}):
         yield f"These tasks are in no order, and were left out: {', '.join(strays)}."
     if about.split == "test" and len(methods) > len({method.name for method in methods}):
         yield (

@@ -16,6 +16,11 @@ MAIN_SCORES = ("final", "forgetting", "just_learned")
 UNTRAINED = "untrained model"
 MAX_WITH_INTERVALS = 4
 """With more metrics, their intervals do not fit beside one another."""
+WEIGHINGS = {
+    "items": "by their test items",
+    "classes": "by their classes",
+    "log": "as the program that ran them did",
+}
 
 
 class Column(NamedTuple):
@@ -68,6 +73,9 @@ def main_table(findings: Findings) -> Table:
         caption += ", and average incremental its mean over the steps, on the classes so far"
     if "just_learned" in numbers:
         caption += ", and just learned the mean of each task straight after it was learned"
+    used = {method.weighing for method in findings.methods}
+    if ways := [WEIGHINGS[way] for way in WEIGHINGS if way in used]:
+        caption += f". Steps are weighted {listing(ways, 'or')}"
     caption += ". The best is bold."
     if findings.references:
         caption += " A reference is told the task or does not learn continually, and is not ranked."

@@ -11,7 +11,7 @@ import pandas as pd
 from orchestrator.results.about import About
 from orchestrator.statistics import MethodRuns, split_into_arms
 from orchestrator.statistics.scores import direction_in, means_so_far, steps_in
-from trainables import Direction, Order
+from trainables import SEEN, Direction, Order
 
 COLUMNS = ["metric", "arm", "step", "mean", "low", "high", "complete"]
 
@@ -40,7 +40,7 @@ class Metric:
             weights = method.weights
             if self.tasks:
                 weights = weights * np.isin([*map(Order.parse, method.runs.order)], self.tasks)
-            means = means_so_far(method.matrices, weights)
+            means = means_so_far(method.matrices, weights, method.seen)
             if self.tasks:
                 method = replace(method, runs=method.runs.assign(final=means[:, -1]))
             complete = method.sample("final").complete
@@ -81,5 +81,5 @@ def metric_in(
     digits = min(3 - math.ceil(math.log10(largest)), 8) if is_small else 1
     tasks = sorted(map(str, own.task.unique()))
     # A task that lacks the main metric is a gap, and must not be passed over.
-    is_partial = name != about.metric and not steps_in(scores.order) <= {*tasks}
+    is_partial = name != about.metric and not (SEEN in tasks or steps_in(scores.order) <= {*tasks})
     return Metric(name, methods, direction, digits, tasks if is_partial else ())

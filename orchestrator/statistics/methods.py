@@ -24,7 +24,7 @@ from orchestrator.statistics.scores import (
     steps_in,
 )
 from orchestrator.statistics.seeds import seeds_are_idle
-from trainables import Direction, Order, required_direction
+from trainables import SEEN, Direction, Order, required_direction
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +43,8 @@ class MethodRuns:
     """R[run, step, position], NaN where a score is missing."""
     weights: np.ndarray
     """By [run, position]: what each step weighs in a score of all that has been seen."""
+    seen: np.ndarray
+    """By [run, step from 1]: that score where a program gave it itself, and else NaN."""
     direction: Direction
     bounds: Bounds
     """The metric's range."""
@@ -56,6 +58,15 @@ class MethodRuns:
     @cached_property
     def has_idle_seeds(self) -> bool:
         return not self.trusts_seeds and seeds_are_idle(self.runs, self.matrices, self.bounds)
+
+    @property
+    def weighing(self) -> str:
+        """What a score of all that has been seen goes by: log, items, classes, or "" for tasks."""
+        if not np.isnan(self.seen).all():
+            return "log"
+        if (self.weights != self.design.sizes).any():
+            return "items"
+        return "classes" if self.design.has_groups else ""
 
     def sign(self, score: str) -> int:
         """1 if a higher value of the score is better, and -1 if a lower one is."""
@@ -207,18 +218,18 @@ def split_into_arms(
     runs = _runs_in([scores] if planned is None else [planned, scores], keys)
     if runs.empty:
         return []
-    steps = steps_in(runs.order)
+    steps = {*steps_in(runs.order), SEEN}
     chosen = scores[(scores.metric == metric) & (scores.split == split) & scores.task.isin(steps)]
     if chosen.duplicated([*keys, "step", "task"]).any():
         raise ValueError("a score is in the table twice: name its swept columns in `settings`")
-    matrices, weights = matrices_of(chosen, runs[keys])
-    runs = runs.assign(**matrix_scores(matrices, direction, weights))
+    matrices, weights, seen = matrices_of(chosen, runs[keys])
+    runs = runs.assign(**matrix_scores(matrices, direction, weights, seen))
     stated, methods = (_stated(scores, "allowed_orders"), _stated(scores, "looks")), []
     bounds = metric_bounds(chosen.value, direction)
     for (name, *_), own in runs.groupby(["method", *settings], sort=False, dropna=False):
         its_design, given = design or Design.of(own, *stated), dict(own.iloc[0][[*settings]])
         table = own.assign(counted=its_design.counts(own)).reset_index(drop=True)
-        numbers = table, matrices[own.index], weights[own.index]
+        numbers = table, matrices[own.index], weights[own.index], seen[own.index]
         methods.append(
             MethodRuns(name, given, its_design, *numbers, direction, bounds, name in trust_seeds)
         )

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from orchestrator.statistics.intervals import UNBOUNDED, Bounds
-from trainables import Direction, InputError, Order, direction_of, sign_of
+from trainables import SEEN, Direction, InputError, Order, direction_of, sign_of
 
 RUN = ["method", "seed", "order"]
 SCORES = [
@@ -75,10 +75,10 @@ def step_weights(sizes: np.ndarray, items: np.ndarray) -> np.ndarray:
     return np.where((items > 0).all(-1, keepdims=True), items, sizes)
 
 
-def matrices_of(scores: pd.DataFrame, runs: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """R[run, step, position] and its `step_weights`, from the scores of one metric and split.
+def matrices_of(scores: pd.DataFrame, runs: pd.DataFrame) -> tuple[np.ndarray, ...]:
+    """R[run, step, position], its `step_weights`, and the `SEEN` scores by [run, step from 1].
 
-    `runs` has the columns that tell runs apart.
+    `scores` are of one metric and split. `runs` has the columns that tell runs apart.
     """
     # Only one row of each run is matched by its text, since there may be millions of rows.
     keys, numbered_runs = [*runs], runs.astype(object).reset_index(names="_run")
@@ -90,6 +90,8 @@ def matrices_of(scores: pd.DataFrame, runs: pd.DataFrame) -> tuple[np.ndarray, n
     # [order, position]: the number of each step among the names. A row has one match at most.
     numbered = pd.Index([*names]).get_indexer([step for steps in orders for step in steps])
     matches = numbered.astype(np.int32).reshape(len(orders), -1)[order[run]] == task[:, None]
+    seen, is_seen = np.full((len(runs), len(orders[0]) + 1), np.nan), scores.task == SEEN
+    seen[run[is_seen], scores.step[is_seen].to_numpy(int)] = scores.value[is_seen]
     is_own = matches.any(1)  # A run may have been scored on another order's groups too.
     scores, run, position = scores[is_own], run[is_own], matches.argmax(1)[is_own]
     sizes = np.array([steps.sizes for steps in orders])[order]
@@ -99,18 +101,27 @@ def matrices_of(scores: pd.DataFrame, runs: pd.DataFrame) -> tuple[np.ndarray, n
     if ITEMS_COLUMN in scores:
         counts = pd.to_numeric(scores[ITEMS_COLUMN].astype(object), errors="coerce")
         items[run, position] = counts.to_numpy(float, na_value=0)
-    return matrices, step_weights(sizes, items)
+    return matrices, step_weights(sizes, items), seen[:, 1:]
 
 
-def means_so_far(matrices: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """By [run, step from 1]: the mean over the positions seen so far that have a weight."""
+def means_so_far(
+    matrices: np.ndarray, weights: np.ndarray, seen: np.ndarray | None = None
+) -> np.ndarray:
+    """By [run, step from 1]: the mean over the positions seen so far that have a weight.
+
+    A program's own score stands where `seen` has it, since few programs log their weights.
+    """
     counts = np.tri(weights.shape[1], dtype=bool) & (weights > 0)[:, None]
     with np.errstate(invalid="ignore"):
-        return np.where(counts, matrices[:, 1:] * weights[:, None], 0).sum(2) / weights.cumsum(1)
+        means = np.where(counts, matrices[:, 1:] * weights[:, None], 0).sum(2) / weights.cumsum(1)
+    return means if seen is None else np.where(np.isnan(seen), means, seen)
 
 
 def matrix_scores(
-    matrices: np.ndarray, direction: Direction | None, weights: np.ndarray | None = None
+    matrices: np.ndarray,
+    direction: Direction | None,
+    weights: np.ndarray | None = None,
+    seen: np.ndarray | None = None,
 ) -> dict[str, np.ndarray]:
     """Each score of each matrix R[run, step, position], whose step 0 is the untrained model.
 
@@ -121,7 +132,7 @@ def matrix_scores(
     """
     runs, _, tasks = matrices.shape
     weights = np.broadcast_to(1 if weights is None else weights, (runs, tasks))
-    on_all_seen = means_so_far(matrices, weights)
+    on_all_seen = means_so_far(matrices, weights, seen)
     just_learned = np.diagonal(matrices[:, 1:], axis1=1, axis2=2).mean(1)
     matrices = (sign_of(direction) if direction else np.nan) * matrices
     last, earlier = matrices[:, -1], np.arange(tasks - 1)
@@ -150,7 +161,7 @@ def run_scores(scores: pd.DataFrame, metric: str, split: str = "test") -> pd.Dat
     runs = scores[RUN].drop_duplicates(ignore_index=True)
     if runs.empty:
         return runs.assign(**dict.fromkeys(SCORES, np.nan))
-    matrices, weights = matrices_of(
+    matrices, weights, seen = matrices_of(
         scores[(scores.metric == metric) & (scores.split == split)], runs
     )
-    return runs.assign(**matrix_scores(matrices, direction_in(scores, metric), weights))
+    return runs.assign(**matrix_scores(matrices, direction_in(scores, metric), weights, seen))

@@ -1,15 +1,17 @@
 """Means, intervals and effects of orders of classes, on tables whose truth is known."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
 from orchestrator.samplers.thompson import ThompsonSampling
 from orchestrator.statistics import late_effects, precision_table, summarise, together_effects
-from orchestrator.statistics.scores import matrix_scores
+from orchestrator.statistics.scores import matrix_scores, run_scores
 from orchestrator.study.allowed import AllowedOrders
 from orchestrator.study.designs import BalancedDesign
 from tests.scores import flat, methods_of
+from trainables import SEEN
 
 ALLOWED = AllowedOrders(list("abcdefgh"), sizes=[2] * 4)
 
@@ -32,6 +34,23 @@ def test_average_incremental_by_hand():
     assert (plain["final"], plain["average_incremental"]) == (70, 75)
     weighed = matrix_scores(matrix, "maximize", np.array([3, 1]))
     assert (weighed["final"], weighed["average_incremental"]) == (55, 67.5)
+
+
+def test_steps_weigh_as_a_program_says_or_else_by_items_or_else_by_classes():
+    cells = pd.DataFrame(
+        {"step": [1, 2, 2], "task": ["a&b&c", "a&b&c", "d"], "value": [80, 40, 100]}
+    )
+    run = {"method": "m", "seed": 0, "order": "a&b&c>d", "split": "test", "metric": "dice"}
+    own = pd.DataFrame({"step": [2], "task": SEEN, "value": [61]})
+    for weighing, table, final in [
+        ("classes", cells, 55),
+        ("items", cells.assign(task_items=[10, 10, 30]), 85),
+        ("log", pd.concat([cells, own]), 61),
+    ]:
+        [method] = methods_of(table.assign(**run))
+        assert method.weighing == weighing
+        for scores in (method.runs, run_scores(table.assign(**run), "dice")):
+            assert (scores.final[0], scores.average_incremental[0]) == (final, (80 + final) / 2)
 
 
 def test_the_interval_is_of_the_squares_means_since_a_squares_runs_share_a_grouping():
