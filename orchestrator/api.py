@@ -1,8 +1,6 @@
 """Running a study from Python, and using what it trained."""
 
-import atexit
 import json
-import tempfile
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -13,11 +11,10 @@ from typing import Any
 import pandas as pd
 
 from orchestrator.cluster.site import find_site
-from orchestrator.execution.calls import loaded, scoring_stage
-from orchestrator.execution.checkpoints import from_bytes
+from orchestrator.execution.calls import scoring_stage
 from orchestrator.execution.driver import Round
 from orchestrator.execution.executors import execute
-from orchestrator.execution.folders import FolderCheckpoints
+from orchestrator.execution.runtimes import runtime_of
 from orchestrator.pipeline import fetch_data, run_study
 from orchestrator.planning.changes import recall
 from orchestrator.planning.clock import Clock
@@ -148,8 +145,8 @@ class Results:
         raise InputError(f"the sweep did not run the order {'>'.join(wanted)} with that seed")
 
     def _state(self, node: Node, store: Store) -> State:
-        graph = self._graph
-        if (state := _stored(node, store)) is None:
+        graph, runtime = self._graph, runtime_of(node.problem)
+        if (state := runtime.stored(store, node.key)) is None:
             store.evict(node.key)  # It may be there, but cut short.
         plan, failures = make_plan(graph, store, only=node), {}
         if plan.has_work:
@@ -162,17 +159,7 @@ class Results:
             trainings = count(sum(pending.trains for pending in plan.nodes), "training")
             print(f"The store no longer has this model or its data: {trainings} to repeat.")
             failures = execute([Round([plan])], store, site).failures
-            state = _stored(node, store)
+            state = runtime.stored(store, node.key)
         if state is None:
             raise InputError(f"the model could not be trained again: {'; '.join(failures)}")
         return state
-
-
-def _stored(node: Node, store: Store) -> State | None:
-    """A command's checkpoint is a copy of its folder, which lasts until Python exits."""
-    if node.problem.uses_torch:
-        return from_bytes(store.checkpoint(node.key))
-    folders = FolderCheckpoints(store, Path(tempfile.mkdtemp(prefix="sweep-model-")))
-    atexit.register(folders.close)
-    held = folders.get(node.key)
-    return loaded(held.checkpoint) if held else None

@@ -54,6 +54,7 @@ from trainables.hashing import (
 from trainables.interface import (
     ITEM_COUNT,
     Folder,
+    Host,
     ItemScore,
     Method,
     Prediction,

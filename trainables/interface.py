@@ -61,6 +61,10 @@ class Folder(Mapping[str, "Tensor"]):
         """It holds no tensor, and is still not the untrained state."""
         return True
 
+    def load(self) -> Folder:
+        """As a checkpoint it is its own state, where tensors must first be read."""
+        return self
+
 
 class Prediction(TypedDict):
     """What a model answered for one scored item, for the report's examples."""
@@ -99,8 +103,40 @@ class ResumeCheckpoint(Protocol):
 
 
 @dataclass(frozen=True)
+class Outputs:
+    """What a stage leaves beside its result."""
+
+    log: dict[str, Json] = field(default_factory=dict)
+    """A few values to keep with the node's record, such as the number of epochs run."""
+    curves: list[Mapping[str, Json]] = field(default_factory=list)
+    """The points of a fit's training curves, such as `{"epoch": 3, "loss": 0.2}`."""
+    items: list[ItemScore] = field(default_factory=list)
+    """A score for each item, from which comes the test set's own uncertainty."""
+    predictions: list[Prediction] = field(default_factory=list)
+    """An answer for each item, which is kept with the score and shown in the report."""
+
+
+@dataclass(frozen=True)
+class Host:
+    """What a worker lends to a stage."""
+
+    threads: int = 1
+    workspace: Path | None = None
+    """For a problem that does not use torch, a folder that is removed when the job ends."""
+    log_file: Path | None = None
+    """For the output of a program that the stage starts. What it prints itself goes there too."""
+    new_resume_checkpoint: Callable[[], ResumeCheckpoint | None] = lambda: None
+    """Makes a resume checkpoint, or None where progress is not kept. Call it once for each long
+    computation: a fit that is begun again gets the same checkpoints in the same order."""
+
+    def new_folder(self) -> Path:
+        """An empty folder in the workspace."""
+        return Path(tempfile.mkdtemp(dir=self.workspace))
+
+
+@dataclass(frozen=True)
 class Stage:
-    """What one node of the graph is given to compute with, and where it leaves its log."""
+    """What one node of the graph is to compute."""
 
     problem: Problem
     task: str
@@ -110,35 +146,21 @@ class Stage:
     """The folder of each preparation that the node asked for, by name."""
     learned: tuple[str, ...] = ()
     """The tasks learned so far, in turn. In a fit they do not yet include `task`."""
-    log: dict[str, Json] = field(default_factory=dict)
-    """A few values to keep with the node's record, such as the number of epochs run."""
-    predictions: list[Prediction] = field(default_factory=list)
-    """What a score may leave for each item. It is kept with the score, and shown in the report."""
-    new_resume_checkpoint: Callable[[], ResumeCheckpoint | None] = lambda: None
-    """Makes a resume checkpoint, or None where progress is not kept. Call it once for each long
-    computation: a fit that is begun again gets the same checkpoints in the same order."""
-    minimizes: bool = False
-    """Whether early stopping is to seek the lowest value of the problem's metric."""
-    curves: list[Mapping[str, Json]] = field(default_factory=list)
-    """The points of a fit's training curves, such as `{"epoch": 3, "loss": 0.2}`."""
-    items: list[ItemScore] = field(default_factory=list)
-    """What a score may leave for each item, from which comes the test set's own uncertainty."""
-    threads: int = 1
-    workspace: Path | None = None
-    """For a problem that does not use torch, a folder that is removed when the job ends."""
-    output: Path | None = None
-    """The stage's log file, for a program that it starts. What it prints itself goes there too."""
     by_class: bool = False
     """Whether the order is of classes. `task` and `learned` are then groups, such as `0&3`."""
+    minimizes: bool = False
+    """Whether early stopping is to seek the lowest value of the problem's metric."""
+    host: Host = Host()
+    outputs: Outputs = field(default_factory=Outputs)
 
     @property
     def classes(self) -> list[str]:
         """In an order of classes, those of `task`."""
         return members_of(self.task)
 
-    def new_folder(self) -> Path:
-        """An empty folder in the workspace."""
-        return Path(tempfile.mkdtemp(dir=self.workspace))
+    @property
+    def log(self) -> dict[str, Json]:
+        return self.outputs.log
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,34 +5,31 @@ a user's. So they take and give states as they are saved, and write nothing that
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from orchestrator.execution.checkpoints import Saved, StoredResumeCheckpoint, clocks
 from orchestrator.execution.jobs import Fault, Setup, StageError
 from orchestrator.execution.logs import printed_to
 from orchestrator.execution.records import record_of
-from orchestrator.planning.nodes import Compute, Evaluation, Node
+from orchestrator.execution.runtimes import runtime_of
+from orchestrator.planning.nodes import Evaluation, Node
 from orchestrator.store import Store, StoredMetrics
 from trainables import (
     ITEM_COUNT,
     Folder,
-    InputError,
+    Host,
     ItemScore,
     Json,
     Prediction,
-    Problem,
     Stage,
     State,
-    seed_everything,
-    torch_settings,
     workers,
 )
 
-MAX_CHECKED = 2**22
 Checkpoint = Saved | Folder | None
 """None is the untrained state, or no memory."""
 
@@ -47,9 +44,11 @@ class Place:
     """Whether what it prints goes to the terminal too, as a debugger needs."""
     group: tuple[str, str, int, int] | None = None
     """The other workers' processes to join, if it is not in the worker's own."""
+    workspace: Path | None = None
 
-    def given(self, stage: Stage) -> Stage:
-        return replace(stage, output=self.log)
+    def given(self, stage: Stage, **more: Any) -> Stage:
+        host = Host(self.setup.compute.threads, self.workspace, self.log, **more)
+        return replace(stage, host=host)
 
     @contextmanager
     def entered(self, node: Node) -> Iterator[None]:
@@ -58,7 +57,7 @@ class Place:
             if self.group:
                 workers.join(*self.group)
             output = printed_to(self.log, self.shows_output) if self.log else nullcontext()
-            with computing(node.problem, self.setup.compute), output:
+            with runtime_of(node.problem).computing(self.setup.compute), output:
                 yield
         except (Exception, SystemExit) as error:
             raise StageError(self.setup.fault(error, node)) from None
@@ -92,7 +91,7 @@ def prepare(
 ) -> dict[str, Json]:
     with place.entered(node):
         began = clocks()
-        seed(stage, node.name, "prepare")
+        runtime_of(node.problem).seed(stage.seed, node.name, "prepare")
         run(place.given(stage), folder)
         return record_of(stage, began)
 
@@ -107,14 +106,13 @@ def fit(place: Place, node: Node, stage: Stage, state: Checkpoint, memory: Check
         return saves[-1]
 
     with place.entered(node):
-        stage, began = (
-            replace(place.given(stage), new_resume_checkpoint=new_resume_checkpoint),
-            clocks(),
-        )
-        result = compute(node, stage, loaded(state), loaded(memory))
+        runtime, began = runtime_of(node.problem), clocks()
+        stage = place.given(stage, new_resume_checkpoint=new_resume_checkpoint)
+        runtime.seed(stage.seed, stage.task, node.kind)
+        result = getattr(node.method, node.kind)(stage, loaded(state), loaded(memory))
         for saved in saves:
             began = {clock: at - saved.earlier[clock] for clock, at in began.items()}
-        checkpoint = result if isinstance(result, Folder) else Saved.of(result)
+        checkpoint = runtime.checkpoint_of(node, result)
         return Fitted(checkpoint, record_of(stage, began), len(saves))
 
 
@@ -131,10 +129,10 @@ def score(
                 if workers.place()[1] > 1 or scored.fault.is_lost_store:
                     raise StageError(scored.fault) from None
                 continue
-            if stage.predictions:
-                scored.predictions[evaluation.key] = stage.predictions
-            if stage.items:
-                scored.items[evaluation.key] = stage.items
+            if stage.outputs.predictions:
+                scored.predictions[evaluation.key] = stage.outputs.predictions
+            if stage.outputs.items:
+                scored.items[evaluation.key] = stage.outputs.items
     return scored
 
 
@@ -142,67 +140,35 @@ def resume_file(node: Node, number: int) -> str:
     return f"progress/{node.key}.{number}.safetensors"
 
 
-def loaded(checkpoint: Saved | State | None) -> State:
+def loaded(checkpoint: Checkpoint) -> State:
     """Each call makes a copy of its own of the tensors."""
-    return checkpoint.load() if isinstance(checkpoint, Saved) else checkpoint or {}
+    return checkpoint.load() if checkpoint else {}
 
 
-def computing(problem: Problem, compute: Compute) -> AbstractContextManager[None]:
-    """The context for every call of a problem or a method."""
-    if not problem.uses_torch:
-        return nullcontext()
-    return torch_settings(compute.threads, compute.tf32, compute.deterministic)
-
-
-def stage_of(
-    node: Node, task: str, prepared: Mapping[str, str], store: Store, compute: Compute
-) -> Stage:
-    folders = {name: store.prepared(key) for name, key in prepared.items()}
+def stage_of(node: Node, store: Store, device: str) -> Stage:
+    """For a preparation, a fit or a consolidation."""
+    task = node.prefix[-1] if node.prefix else ""
+    folders = {name: store.prepared(key) for name, key in node.prepared.items()}
     learned = node.prefix[:-1] if node.kind == "fit" else node.prefix
-    stage = Stage(node.problem, task, node.seed, compute.device, folders, learned)
-    return replace(stage, minimizes=node.minimizes, threads=compute.threads, by_class=node.by_class)
+    return Stage(
+        node.problem, task, node.seed, device, folders, learned, node.by_class, node.minimizes
+    )
 
 
-def scoring_stage(state: Node, evaluation: Evaluation, store: Store, device: str) -> Stage:
-    """What a method is given to score a fit's result, when that happens outside a job."""
-    stage = stage_of(state, evaluation.task, evaluation.prepared, store, Compute(device, 1))
-    return replace(stage, learned=state.prefix)
-
-
-def seed(stage: Stage, *purpose: str) -> None:
-    """A command is given its seed as an argument, and its worker never loads torch."""
-    if stage.problem.uses_torch:
-        seed_everything(stage.seed, *purpose)
-
-
-def compute(node: Node, stage: Stage, state: State, memory: State) -> State:
-    seed(stage, stage.task, node.kind)
-    result = getattr(node.method, node.kind)(stage, state, memory)
-    if not node.problem.uses_torch:
-        return result
-    from torch import Tensor
-
-    call = f"{type(node.method).__name__}.{node.kind}"
-    if not isinstance(result, Mapping):
-        raise InputError(f"{call} must return a dict of tensors, not a {type(result).__name__}")
-    for name, value in result.items():
-        if not (isinstance(name, str) and isinstance(value, Tensor)):
-            raise InputError(f"{call} must return tensors under text keys, and {name!r} is not one")
-        # In parts, to take little memory. Infinity may be meant, as the best loss so far.
-        parts = value.flatten().split(MAX_CHECKED) if value.numel() > MAX_CHECKED else [value]
-        if any(part.isnan().any() for part in parts):
-            raise FloatingPointError(f"'{name}' became NaN")
-    return result
+def scoring_stage(node: Node, evaluation: Evaluation, store: Store, device: str) -> Stage:
+    """For scoring the state that the node ends with."""
+    stage = stage_of(replace(node, prepared=evaluation.prepared), store, device)
+    return replace(stage, task=evaluation.task, learned=node.prefix)
 
 
 def evaluate(evaluation: Evaluation, stage: Stage, state: State) -> StoredMetrics:
-    seed(stage, evaluation.task, "score", evaluation.split)
+    runtime_of(stage.problem).seed(stage.seed, evaluation.task, "score", evaluation.split)
     metrics: dict[str, float | None] = {}
     for name, value in evaluation.method.score(stage, state, evaluation.split).items():
         if value is not None:
             metrics[name] = float(value) if math.isfinite(float(value)) else None
-    if stage.by_class and stage.items:
-        metrics.setdefault(ITEM_COUNT, len(stage.items))
+    if stage.by_class and stage.outputs.items:
+        metrics.setdefault(ITEM_COUNT, len(stage.outputs.items))
     main = stage.problem.metric
     if main in metrics and metrics[main] is None:
         raise FloatingPointError(f"the {main} on {evaluation.task} is NaN or infinite")

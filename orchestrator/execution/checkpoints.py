@@ -146,6 +146,10 @@ class Checkpoints(ABC):
         for key in [key for key in self._held if not is_needed(key)]:
             self.drop(key)
 
+    def close(self) -> None:
+        """The job has ended."""
+        return
+
     @abstractmethod
     def _read(self, stored: IO[bytes]) -> Held | None: ...
 

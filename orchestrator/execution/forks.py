@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from orchestrator.execution.records import library_versions
+from orchestrator.execution.runtimes import library_versions
 from trainables import InputError, seeded, user_code
 
 MAIN = (

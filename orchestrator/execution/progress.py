@@ -7,13 +7,14 @@ from tqdm import tqdm
 
 from orchestrator.wording import duration
 
-LINES = 20
+PARTS = 4
+"""A file gets a first line, and one as each of these parts of the work is done."""
 QUIET_SECONDS = 30
 """Work that takes less prints no line."""
 
 
 class Progress:
-    """A round with a `title` is one of many, and leaves neither a bar nor a line each 5%."""
+    """A round with a `title` is one of many, and leaves neither a bar nor a line."""
 
     def __init__(self, nodes: int, trainings: int, title: str) -> None:
         self._nodes, self._trainings, self._title = nodes, trainings, title
@@ -28,7 +29,7 @@ class Progress:
             dynamic_ncols=True,
         )
         self._began = time.monotonic()
-        self._lines_shown = self._trained = 0
+        self._parts_shown, self._trained = -1, 0
         self._busy = 0.0
         self.line = "starting"
         self._first: tuple[float, float] | None = None
@@ -48,13 +49,13 @@ class Progress:
         if worker_seconds_left and self._first and self._busy > 2 * self._first[1]:
             pace = (now - self._first[0]) / (self._busy - self._first[1])
             parts.append(f"about {duration(worker_seconds_left * pace)} left")
-        text, mark = ", ".join(filter(None, parts)), done * LINES // self._nodes
+        text, mark = ", ".join(filter(None, parts)), done * PARTS // self._nodes
         self.line = f"{done * 100 // self._nodes:3}% {text}"
         if self._on_terminal:
             self._bar.n = done
             self._bar.set_description_str(text)
-        elif mark > self._lines_shown and not self._title and now > self._began + QUIET_SECONDS:
-            self._lines_shown = mark
+        elif mark > self._parts_shown and not self._title and now > self._began + QUIET_SECONDS:
+            self._parts_shown = mark
             say(self.line)
 
     def close(self) -> None:

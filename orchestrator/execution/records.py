@@ -2,15 +2,13 @@
 
 import json
 import math
-import platform
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache
-from importlib.metadata import version
 from itertools import pairwise
 from typing import Any
 
 from orchestrator.execution.checkpoints import clocks
+from orchestrator.execution.runtimes import runtime_of
 from trainables import Json, Stage
 
 MAX_POINTS, MAX_CURVES = 200, 20
@@ -20,9 +18,9 @@ STEP_NAMES = ("step", "global_step", "iteration", "epoch")
 
 def record_of(stage: Stage, began: Mapping[str, float]) -> dict[str, Json]:
     record: dict[str, Json] = {name: now - began[name] for name, now in clocks().items()}
-    record["machine"] = _machine(stage.device) if stage.problem.uses_torch else platform.machine()
+    record["machine"] = runtime_of(stage.problem).machine(stage.device)
     record["log"] = {str(name): _loggable(value) for name, value in stage.log.items()}
-    if curves := curves_in([*map(_loggable, stage.curves), *_rows_in(record["log"])]):
+    if curves := curves_in([*map(_loggable, stage.outputs.curves), *_rows_in(record["log"])]):
         record["curves"] = curves
     return record
 
@@ -78,18 +76,3 @@ def _loggable(value: Any) -> Json:
             default=lambda odd: odd.tolist() if hasattr(odd, "tolist") else str(odd),
         )
     )
-
-
-@cache
-def _machine(device: str) -> str:
-    """What can change the last bits of a result without being in its key."""
-    import torch
-
-    cpu = f"{platform.machine()} CPU ({torch.backends.cpu.get_cpu_capability()})"
-    processor = torch.cuda.get_device_name() if device == "cuda" else cpu
-    return f"{processor}, {library_versions()}"
-
-
-@cache
-def library_versions() -> str:
-    return ", ".join(f"{name} {version(name)}" for name in ("torch", "transformers", "numpy"))

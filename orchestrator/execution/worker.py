@@ -6,8 +6,10 @@ With `resources.workers` above 1, all of a job's workers run it in step. The fir
 import os
 import socket
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
+from copy import deepcopy
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import groupby
@@ -15,7 +17,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from orchestrator.execution import calls
-from orchestrator.execution.checkpoints import Held, TensorCheckpoints
+from orchestrator.execution.checkpoints import Checkpoints, Held, TensorCheckpoints
 from orchestrator.execution.folders import FolderCheckpoints
 from orchestrator.execution.jobs import Fault, Job, Outcome, StageError, Unrepeatable, check_here
 from orchestrator.execution.logs import log_file
@@ -26,7 +28,7 @@ from orchestrator.planning.inputs import UnsoundInput
 from orchestrator.planning.nodes import Evaluation, Node
 from orchestrator.store import lineage
 from orchestrator.store.files import Files
-from trainables import InputError, Json, Stage, State, supervision, workers
+from trainables import InputError, Json, State, supervision, workers
 
 T = TypeVar("T")
 MAX_DEATHS = 3
@@ -37,12 +39,10 @@ def run_job(job: Job) -> Iterator[Outcome]:
     """An outcome for each node, except those that follow from a failed one."""
     until = time.monotonic() + job.seconds
     job.code.enter_folder()  # Tune and Train each move a worker to a folder of their own.
-    worker = _Worker(job)
-    try:
+    kind = _TensorWorker if job.nodes[0].problem.uses_torch else _FolderWorker
+    worker = kind(job)
+    with closing(worker.checkpoints):
         yield from _run_nodes(job, worker, until)
-    finally:
-        if worker.folders:
-            worker.folders.close()
 
 
 def _run_nodes(job: Job, worker: "_Worker", until: float) -> Iterator[Outcome]:
@@ -82,17 +82,15 @@ def _fetch_once(sweep: str, data: Files, copy: Path) -> None:
     data.download("", copy)
 
 
-class _Worker:
-    def __init__(self, job: Job) -> None:
+class _Worker(ABC):
+    def __init__(self, job: Job, checkpoints: Checkpoints, is_built_in: bool) -> None:
         self.job, self.setup, self.store = job, job.setup, job.setup.store
         rank, count = workers.place()
         self.writes, self.has_peers = rank == 0, count > 1
         self.is_driver = self.setup.driver == (socket.gethostname(), os.getpid())
-        self.folders = None if job.nodes[0].problem.uses_torch else FolderCheckpoints(self.store)
-        """Only a job that runs commands has these."""
-        self.checkpoints = self.folders or TensorCheckpoints(self.store, self.setup.heartbeat)
-        self.is_built_in = not (self.folders or self.setup.forks)
-        self.holds_cuda = self.is_built_in and self.setup.compute.device == "cuda"
+        self.checkpoints, self.is_built_in = checkpoints, is_built_in
+        self._device = self.setup.compute.device
+        self.holds_cuda = is_built_in and self._device == "cuda"
         self._observer = _observer(self.setup.heartbeat)
         self._outcome = Outcome("")
         """That of the node which is being run."""
@@ -137,7 +135,7 @@ class _Worker:
 
         def write(folder: Path) -> None:
             assert self.job.guard
-            stage = self._stage(node, "", node.prepared)
+            stage = calls.stage_of(node, self.store, self._device)
             with self.job.guard.unchanged() if self.is_built_in else nullcontext():
                 record.update(
                     self._call(calls.prepare, node, [node], stage, preparation.run, folder)
@@ -147,13 +145,12 @@ class _Worker:
         self.store.put_record(node.key, record)
 
     def _compute(self, node: Node) -> None:
-        for _ in range(2 if self.folders else 1):  # Making one again ends the other's working copy.
-            inputs = {source: self._input(source) for source in node.inputs}
+        inputs = self._inputs(node)
         parents = {source.key: held.digest for source, held in inputs.items()}
         given = [
             inputs[one].checkpoint if one in inputs else None for one in (node.state, node.memory)
         ]
-        stage = self._stage(node, node.prefix[-1], node.prepared)
+        stage = calls.stage_of(node, self.store, self._device)
         try:
             fitted = self._call(calls.fit, node, [node], stage, *given)
         except UnsoundInput:  # What it saved on the way is as much in doubt.
@@ -215,25 +212,18 @@ class _Worker:
     def _scores(
         self, node: Node, state: Node, evaluations: Sequence[Evaluation], held: Held | None
     ) -> calls.Scored:
-        def working_copy() -> State:
-            """A command may write into it, so it is looked at before each."""
-            copy = self.checkpoints.get(state.key)
-            if held and not (copy and copy.sample == held.sample):
-                raise FileNotFoundError(f"the checkpoint of {state} has left the store")
-            return calls.loaded(copy.checkpoint if copy else None)
-
         scored = calls.Scored()
         for forks, group in groupby(evaluations, self._forks):
             batch = list(group)
             stages = [
-                (one, replace(self._stage(node, one.task, one.prepared), learned=state.prefix))
-                for one in batch
+                (one, calls.scoring_stage(node, one, self.store, self._device)) for one in batch
             ]
-            load: Callable[[], State] = partial(calls.loaded, held.checkpoint if held else None)
-            if self.folders:
-                load = partial(calls.loaded, working_copy()) if forks else working_copy
+            load = self._loader(state, held, forks)
             scored.update(self._call(calls.score, node, batch, stages, load))
         return scored
+
+    def _inputs(self, node: Node) -> dict[Node, Held]:
+        return {source: self._input(source) for source in node.inputs}
 
     def _input(self, node: Node) -> Held:
         """One that was evicted or damaged is computed again, and must prove to be the same."""
@@ -257,13 +247,16 @@ class _Worker:
             return held._replace(digest=lineage.name_of(record))
         return None
 
-    def _stage(self, node: Node, task: str, prepared: Mapping[str, str]) -> Stage:
-        stage = calls.stage_of(node, task, prepared, self.store, self.setup.compute)
-        return replace(stage, workspace=self.folders.workspace) if self.folders else stage
+    def _workspace(self) -> Path | None:
+        return None
 
+    @abstractmethod
     def _forks(self, part: Node | Evaluation) -> bool:
-        """Beside commands, only an added metric is Python code."""
-        return isinstance(part.method, Sealed) if self.folders else self.setup.forks
+        """Whether it calls Python code of the user's."""
+
+    @abstractmethod
+    def _loader(self, state: Node, held: Held | None, forks: bool) -> Callable[[], State]:
+        """Gives each evaluation the state as it was stored."""
 
     def _call(
         self,
@@ -276,7 +269,7 @@ class _Worker:
         bare = replace(node, state=None, memory=None, evaluations=())
         forks, trace = self._forks(parts[0]), Trace()
         with log_file(self.store, node.log_name) if self.writes else nullcontext() as log:
-            place = calls.Place(self.setup, log, shows_output=self.is_driver)
+            place = calls.Place(self.setup, log, self.is_driver, workspace=self._workspace())
             if forks:
                 place = replace(place, group=workers.invitation())
             call = partial(function, place, bare, *arguments)
@@ -293,13 +286,8 @@ class _Worker:
         return result
 
     def _here(self, call: Callable[[], T], trace: Trace) -> T:
-        if self.folders and self.setup.traces:
-            supervision.start_tracing(self.folders.workspace)
         with self._time_limit(may_exit=not self.is_driver):
-            result = call()
-        if self.folders:
-            trace.in_stage = supervision.take_accesses(self.folders.workspace)
-        return result
+            return call()
 
     def _in_fork(self, node: Node, call: Callable[[], T], trace: Trace) -> T:
         for _ in range(MAX_DEATHS):
@@ -317,3 +305,52 @@ class _Worker:
             announce(self.store, self.job.id, self._outcome.key)
         with time_limit(self.setup.timeout, may_exit):
             yield
+
+
+class _TensorWorker(_Worker):
+    def __init__(self, job: Job) -> None:
+        checkpoints = TensorCheckpoints(job.setup.store, job.setup.heartbeat)
+        super().__init__(job, checkpoints, is_built_in=not job.setup.forks)
+
+    def _forks(self, part: Node | Evaluation) -> bool:
+        return self.setup.forks
+
+    def _loader(self, state: Node, held: Held | None, forks: bool) -> Callable[[], State]:
+        return partial(calls.loaded, held.checkpoint if held else None)
+
+
+class _FolderWorker(_Worker):
+    """Runs commands."""
+
+    checkpoints: FolderCheckpoints
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job, FolderCheckpoints(job.setup.store), is_built_in=False)
+
+    def _workspace(self) -> Path:
+        return self.checkpoints.workspace
+
+    def _forks(self, part: Node | Evaluation) -> bool:
+        """Only an added metric does."""
+        return isinstance(part.method, Sealed)
+
+    def _loader(self, state: Node, held: Held | None, forks: bool) -> Callable[[], State]:
+        def working_copy() -> State:
+            """A command may write into it, so it is looked at before each."""
+            found = self.checkpoints.get(state.key)
+            if held and not (found and found.sample == held.sample):
+                raise FileNotFoundError(f"the checkpoint of {state} has left the store")
+            return calls.loaded(found.checkpoint if found else None)
+
+        return partial(deepcopy, working_copy()) if forks else working_copy
+
+    def _inputs(self, node: Node) -> dict[Node, Held]:
+        super()._inputs(node)  # Making one again ends the other's working copy.
+        return super()._inputs(node)
+
+    def _here(self, call: Callable[[], T], trace: Trace) -> T:
+        if self.setup.traces:
+            supervision.start_tracing(self._workspace())
+        result = super()._here(call, trace)
+        trace.in_stage = supervision.take_accesses(self._workspace())
+        return result

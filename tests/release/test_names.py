@@ -26,7 +26,7 @@ NAMES = [f"{module}:{name}" for module, names in PUBLIC.items() for name in name
 NOT_SHOWN = {
     *("notes", "disclaimer", "memory_settings", "picture", "starting_weights", "state_bytes"),
     *("autocast", "begin_epoch", "chunks", "distillation", "share_of_batch", "tallies"),
-    *("new_bookmark", "in_decoder", "module_group", "projections"),
+    *("new_bookmark", "in_decoder", "module_group", "projections", "log", "predictions"),
 }
 """Recorded members that neither the manual nor an example shows. They are free to change."""
 NEVER_CONSTRUCTED = {"trainables:Stage", "trainables:Trained"}

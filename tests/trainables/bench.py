@@ -68,7 +68,7 @@ class Bench:
         needs = method.needs(problem, "score", task, "test", seed, sorted(learned))
         stage = replace(self.stage(problem, task, seed=seed, needs=needs), learned=learned)
         seed_everything(seed, task, "score", "test")
-        return method.score(stage, state, "test"), stage.predictions
+        return method.score(stage, state, "test"), stage.outputs.predictions
 
     def _run(self, kind, problem, method, task, state, memory, seed, tasks, learned=()):
         needs = method.needs(problem, kind, task, "train", seed, tasks)

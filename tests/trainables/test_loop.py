@@ -16,7 +16,7 @@ from tests.trainables.logistic import (
     theta_of,
 )
 from tests.trainables.test_resume_checkpoints import EveryEpoch
-from trainables import InputError
+from trainables import Host, InputError
 from trainables.training.gradients import flat_weights
 from trainables.training.learner import Training
 from trainables.training.loop import train
@@ -135,7 +135,7 @@ def test_adam_adds_the_decay_to_the_gradient(stage):
 def test_sgd_resumes_with_its_momentum(stage):
     def fit(checkpoint):
         settings = Training(epochs=3, batch_size=8, lr=0.1, optimizer="sgd", momentum=0.9)
-        resumable = replace(stage, new_resume_checkpoint=lambda: checkpoint)
+        resumable = replace(stage, host=Host(new_resume_checkpoint=lambda: checkpoint))
         return train(resumable, LogisticLearner("a", {}), settings)
 
     whole = fit(checkpoint := EveryEpoch())

@@ -7,6 +7,7 @@ import pytest
 from orchestrator.execution.checkpoints import from_bytes, to_bytes
 from tests.trainables.bench import POLYP, same_bits, small_problem
 from tests.trainables.vqa.conftest import Nodes
+from trainables import Host
 from trainables.methods.sequential import Sequential
 from trainables.training.learner import Training
 from trainables.vqa.generated import GeneratedVQA
@@ -46,7 +47,8 @@ class EveryEpoch:
 def test_from_the_end_of_any_epoch(tmp_path, problem, method, task):
     def fit(checkpoint):
         stage = replace(
-            Nodes(tmp_path).stage(problem, method, task), new_resume_checkpoint=lambda: checkpoint
+            Nodes(tmp_path).stage(problem, method, task),
+            host=Host(new_resume_checkpoint=lambda: checkpoint),
         )
         return method.fit(stage, {}, {}), stage.log
 

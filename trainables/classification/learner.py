@@ -108,7 +108,7 @@ class ClassLearner(Learner):
             by_class = self._rows(prepared, self.stage.task)
             names = (f"{name} {row}" for name, rows in by_class.items() for row in rows)
             groups = (prepared.groups[row] for rows in by_class.values() for row in rows)
-            self.stage.items[:] = map(ItemScore, (100.0 * is_right).tolist(), names, groups)
+            self.stage.outputs.items[:] = map(ItemScore, (100.0 * is_right).tolist(), names, groups)
         metrics = {"accuracy": 100 * is_right.double().mean().item()}
         return metrics | {ITEM_COUNT: len(is_right)} if self.stage.by_class else metrics
 

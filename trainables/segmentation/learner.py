@@ -153,7 +153,7 @@ class SegmentationLearner(PromptedLearner):
         chunks = workers.spread(scores_of, self._scoring_chunks(split))
         scores, is_empty = zip(*chain(*chunks), strict=True)
         if split == "test":
-            self.stage.items[:] = [ItemScore(100 * score) for score in scores]
+            self.stage.outputs.items[:] = [ItemScore(100 * score) for score in scores]
         return dice_metrics(torch.tensor(scores, dtype=torch.float64), torch.tensor(is_empty))
 
     def masks(self, split: Split) -> Iterator[tuple[np.ndarray, np.ndarray]]:

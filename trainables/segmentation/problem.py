@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from trainables import user_code
 from trainables.data.pretrained import backbone
-from trainables.interface import Method, Preparation, Split, Stage, State, Trained
+from trainables.interface import Method, Outputs, Preparation, Split, Stage, State, Trained
 from trainables.segmentation.settings import Prompts, SegmentationSettings
 from trainables.settings import InputError, Json
 from trainables.training.learner import Training
@@ -219,7 +219,7 @@ def _choose_tier(problem: Segmentation, task: str, stage: Stage, folder: Path) -
 
     scores = {}
     for tier in GROUPS:
-        probe = replace(stage, task=task, log={})
+        probe = replace(stage, task=task, outputs=Outputs())
         learner = problem._learner(probe, {}, tier)
         train(probe, learner, problem.train)
         scores[tier] = learner.evaluate("val")["dice"]

@@ -45,7 +45,7 @@ def train(
     )
     optimiser = _optimiser(learner, settings, stage.device)
     progress = _Progress(learner, optimiser, {} if carried is None else carried)
-    resume_checkpoint = stage.new_resume_checkpoint()
+    resume_checkpoint = stage.host.new_resume_checkpoint()
     if resume_checkpoint:
         progress.restore(resume_checkpoint.load())
     if progress.epoch:
@@ -82,7 +82,7 @@ def train(
             raise FloatingPointError("the loss became NaN or infinite; try a lower train.lr")
         stage.log.update(epochs=epoch, loss=mean_loss)
         point = {"epoch": epoch, "loss": mean_loss}
-        stage.curves.append(point)
+        stage.outputs.curves.append(point)
         progress.epoch = epoch
         with torch.no_grad():
             after_epoch(epoch)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from trainables.interface import Method, Metrics, Split, Stage, State, Trained
+from trainables.interface import Method, Metrics, Outputs, Split, Stage, State, Trained
 from trainables.settings import InputError
 from trainables.user_code.importing import resolve
 
@@ -24,8 +24,8 @@ class AddedMetric(Method):
         import torch
 
         function = resolve(self.path)
-        # With lists of its own, so that any predictions which the function causes are not stored.
-        own_stage = replace(stage, predictions=[], items=[])
+        # With outputs of its own, so that any predictions which the function causes are not stored.
+        own_stage = replace(stage, outputs=Outputs())
         trained = Trained(own_stage, self.of, state)
         model = getattr(trained.loaded, "model", None)
         if isinstance(model, torch.nn.Module):

@@ -102,7 +102,7 @@ class Individual(_Baseline):
         model = memory or self._plain().fit(replace(stage, learned=()), {}, {})
         if not isinstance(model, Folder):
             return {**state, **with_prefix(stage.task, model)}
-        models = stage.new_folder()
+        models = stage.host.new_folder()
         if isinstance(state, Folder):
             state.path.replace(models)
         model.path.rename(models / short_step(stage.task))

@@ -26,7 +26,7 @@ def take_items(scores: Mapping[str, Any], stage: Stage) -> Mapping[str, Any]:
     names = [item.item for item in items]
     if any(names) and len({*names}) < len(names):
         raise InputError(f"two of the {ITEMS} of {stage.task} have one name")
-    stage.items[:] = items
+    stage.outputs.items[:] = items
     return {name: value for name, value in scores.items() if name != ITEMS}
 
 

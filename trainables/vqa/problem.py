@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from trainables.hints import Image
-from trainables.interface import Method, Metrics, Preparation, Split, Stage, State, Trained
+from trainables.interface import Method, Metrics, Outputs, Preparation, Split, Stage, State, Trained
 from trainables.training.learner import GradientProblem, Learner
 from trainables.vqa.data.images import ImageRef
 from trainables.vqa.data.items import Dataset
@@ -104,7 +104,7 @@ class VQA(VQASettings):
     def predict(self, trained: Trained, *inputs: Any) -> str:
         """Answer one new question, by scoring it as a test split of its own."""
         image, question = inputs
-        stage = replace(trained.stage, problem=replace(self, measures=()), predictions=[])
+        stage = replace(trained.stage, problem=replace(self, measures=()), outputs=Outputs())
         with tempfile.TemporaryDirectory() as scratch:
             if isinstance(image, str | Path):
                 file = Path(image)
@@ -118,7 +118,7 @@ class VQA(VQASettings):
                 need.run(stage, folder)
                 prepared[need.name] = folder
             trained.method.score(replace(stage, prepared=prepared), trained.state, "test")
-        return stage.predictions[0]["predicted"]
+        return stage.outputs.predictions[0]["predicted"]
 
     @property
     def _used_splits(self) -> Sequence[Split]:

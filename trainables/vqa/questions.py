@@ -84,7 +84,7 @@ def score_answers(
     `measures` are further metrics, with a value for each question.
     """
     measures = measures or {}
-    stage.predictions.extend(
+    stage.outputs.predictions.extend(
         Prediction(
             item=question.id,
             question=question.text,
@@ -99,7 +99,7 @@ def score_answers(
         for question, answer in zip(questions, answers, strict=True)
     )
     # Questions about one image stand or fall together.
-    stage.items[:] = [
+    stage.outputs.items[:] = [
         ItemScore(
             100 * answer.is_right(question),
             question.id,

@@ -115,7 +115,7 @@ from unittest import mock
 from tests.toys import Plain
 class Resumes(Plain):
     def fit(self, stage, state, memory):
-        bookmark = stage.new_resume_checkpoint()
+        bookmark = stage.host.new_resume_checkpoint()
         if not bookmark.load():
             with mock.patch("time.perf_counter", return_value=time.perf_counter() + 500):
                 bookmark.save({"epoch": torch.ones(1)})

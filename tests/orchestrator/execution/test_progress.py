@@ -29,4 +29,5 @@ def test_a_file_gets_lines_only_from_work_that_takes_a_while(sweep, monkeypatch)
     assert " so far" not in sweep(TOY).said
     monkeypatch.setattr("orchestrator.execution.progress.QUIET_SECONDS", 0)
     lines = re.findall(r"(?m)^ *\d+% .* so far(?:, about .* left)?$", sweep(TOY, "seeds=1").said)
+    assert len(lines) <= 5
     assert lines[-1].startswith("100% 27/27 trainings")

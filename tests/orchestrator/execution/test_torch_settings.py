@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from orchestrator.cluster.site import Site
-from orchestrator.execution.calls import computing
+from orchestrator.execution.runtimes import runtime_of
 from orchestrator.planning.graph import Graph
 from orchestrator.study import load_study
 from tests.sweeps import TOY
@@ -33,7 +33,7 @@ def test_tf32_moves_no_key_on_a_processor():
 
 def test_tf32_does_not_outlast_the_stages_that_asked_for_it():
     graph = graph_on(1, "resources.tf32=true")
-    with computing(graph.study.problem, graph.compute):
+    with runtime_of(graph.study.problem).computing(graph.compute):
         assert torch.backends.cuda.matmul.allow_tf32
     assert not torch.backends.cuda.matmul.allow_tf32
 

@@ -352,7 +352,7 @@ def test_a_patient_stays_in_one_split(tmp_path, bench):
     stage = bench.stage(problem, "a", "test")
     problem.score(stage, {}, "test")
     groups = [item.group for item in problem._dataset.splits["test"]]
-    assert [item.group for item in stage.items] == groups and len({*groups}) == 2
+    assert [item.group for item in stage.outputs.items] == groups and len({*groups}) == 2
 
 
 def test_masks_beside_their_pictures_are_no_items(tmp_path, plain):

@@ -10,6 +10,7 @@ import torch
 from tests.tiny_clipseg import SIZE, save_tiny_clipseg
 from tests.trainables.bench import HEART, POLYP, XRAY, Bench, same_bits, small_problem
 from tests.trainables.test_resume_checkpoints import EveryEpoch
+from trainables import Host
 from trainables.segmentation.cache import read_split
 from trainables.segmentation.settings import Model, Pretraining, Prompts
 from trainables.training import buffer
@@ -233,7 +234,7 @@ def test_a_stage_resumes_to_the_same_bits_with_early_stopping_and_bfloat16(bench
         given = iter([*checkpoints, None])
         torch.manual_seed(0)
         return it.fit(
-            replace(stage, learned=(POLYP,), new_resume_checkpoint=given.__next__),
+            replace(stage, learned=(POLYP,), host=Host(new_resume_checkpoint=given.__next__)),
             state,
             bench.memory,
         )

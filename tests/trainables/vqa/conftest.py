@@ -35,7 +35,7 @@ class Nodes:
 
     def score(self, problem, method, state, task, split="test"):
         stage = self.stage(problem, method, task, split)
-        return method.score(stage, state, split), stage.predictions
+        return method.score(stage, state, split), stage.outputs.predictions
 
 
 @pytest.fixture(scope="session")

@@ -174,14 +174,14 @@ def test_the_measures_against_sums_by_hand(nodes, generated, first):
         question, own = questions[row], similarity[row, row].item()
         others = [value for at, value in enumerate(similarity[row].tolist()) if at != row]
         wins = sum(0.5 if abs(own - value) < 1e-6 else own > value for value in others)
-        retrieved = [found["answer"] for found in stage.predictions[row]["evidence"]]
+        retrieved = [found["answer"] for found in stage.outputs.predictions[row]["evidence"]]
         language = network.language
         fused = network.fusion(inputs.images([question]), inputs.texts([question]))
         context = language.context(fused, language.encode([prompt(question.text, retrieved)]))
         labels, _ = language.token_ids(question.answers[:1])
         loss = language.t5(encoder_outputs=(context.vectors,), labels=labels).loss.item()
         expected = {"log_likelihood": -loss * labels.numel(), "matching": 100 * wins / len(others)}
-        assert stage.items[row].others == pytest.approx(expected, abs=1e-4)
+        assert stage.outputs.items[row].others == pytest.approx(expected, abs=1e-4)
 
 
 def test_the_share_of_negatives_kept_follows_theta(nodes, generated):

@@ -162,7 +162,7 @@ class CommandMethod(Program):
         out = self._run("fit", stage, values)
         if not any(path.is_file() for path in out.rglob("*")):
             raise InputError("command.train ended well, but left no file in {out}")
-        if not stage.curves:
+        if not stage.outputs.curves:
             for file in sorted(out.glob("*.jsonl")):
                 # Others are data, such as a replay buffer.
                 if re.search("log|metric|history|curve|loss", file.stem, re.IGNORECASE):
@@ -190,7 +190,7 @@ class CommandMethod(Program):
     def _scores(self, stage: Stage, state: State, split: Split) -> dict[str, Json]:
         """A command that scores every task at once is run once, and not again for each."""
         values = self._values(stage, state) | {"split": split}
-        known = _scores_in(stage.workspace)
+        known = _scores_in(stage.host.workspace)
         line = (self.command.folder, *self.command.templates["score"].filled(values | {"out": ""}))
         if line not in known:
             out = self._run("score", stage, values)
@@ -200,7 +200,7 @@ class CommandMethod(Program):
 
     def _run(self, kind: Kind, stage: Stage, values: Mapping[str, str]) -> Path:
         """Run one of the two commands, and return its `{out}`."""
-        out, values = stage.new_folder(), dict(values)
+        out, values = stage.host.new_folder(), dict(values)
         start = self._folder() / os.path.expanduser(values["checkpoint"])  # noqa: PTH111
         with ExitStack() as stack:
             if values["checkpoint"] == self.command.start and start.exists():
@@ -247,10 +247,10 @@ def _copy_of_start(start: Path, stage: Stage) -> Iterator[Path]:
 
     Afterwards the link leads to the original: an adapter notes where its base model was.
     """
-    assert stage.workspace
-    link = stage.workspace.parent.with_name("starts") / uuid.uuid4().hex / start.resolve().name
+    assert stage.host.workspace
+    link = stage.host.workspace.parent.with_name("starts") / uuid.uuid4().hex / start.resolve().name
     link.parent.mkdir(parents=True)
-    folder, copy = stage.new_folder(), shutil.copytree if start.is_dir() else shutil.copy
+    folder, copy = stage.host.new_folder(), shutil.copytree if start.is_dir() else shutil.copy
     link.symlink_to(copy(start, folder / link.name))
     try:
         yield link

@@ -35,27 +35,28 @@ class CommandFailed(InputError):
 
 def run(name: str, words: Sequence[str], folder: Path, stage: Stage) -> None:
     """Run the command of the setting `name`. Its output goes to the stage's log file."""
-    assert stage.output and stage.workspace
-    with stage.output.open("ab", buffering=0) as output:
+    log = stage.host.log_file
+    assert log
+    with log.open("ab", buffering=0) as output:
         output.write(f"$ {shlex.join(words)}\n".encode())
         began = output.tell()
         report = _supervise(words, folder, stage, output.fileno())
     stage.log[PEAK_MEMORY] = report.get("megabytes")
-    add_curves(stage, stage.output, began)
+    add_curves(stage, log, began)
     if report.get("status") == 0:
         return
-    size = stage.output.stat().st_size  # It is less than `began` if the log has been trimmed.
+    size = log.stat().st_size  # It is less than `began` if the log has been trimmed.
     start = max(began if began <= size else 0, size - LAST_BYTES)
-    lines = [line.rstrip().rpartition(b"\r")[2] for line in _lines_of(stage.output, start)]
+    lines = [line.rstrip().rpartition(b"\r")[2] for line in _lines_of(log, start)]
     last = [line.decode(errors="replace") for line in lines if line][-LAST_LINES:]
     raise CommandFailed(f"{name} {_ending(report, words[0], last)}", "\n".join(last))
 
 
 def add_curves(stage: Stage, file: Path, start: int = 0) -> None:
     """Past a limit they are cut off, so that a program which prints its data costs no memory."""
-    room = MAX_CURVE_ROWS - len(stage.curves)
-    for row in islice(rows_in(_lines_of(file, start)), room):
-        stage.curves.append({name: value for name, value in row.items() if len(str(value)) < 30})
+    curves = stage.outputs.curves
+    for row in islice(rows_in(_lines_of(file, start)), MAX_CURVE_ROWS - len(curves)):
+        curves.append({name: value for name, value in row.items() if len(str(value)) < 30})
 
 
 def _lines_of(file: Path, start: int = 0) -> Iterator[bytes]:
@@ -66,9 +67,9 @@ def _lines_of(file: Path, start: int = 0) -> Iterator[bytes]:
 
 
 def _supervise(words: Sequence[str], folder: Path, stage: Stage, output: int) -> dict[str, float]:
-    assert stage.workspace
+    assert stage.host.workspace
     options = {"stderr": output, "cwd": folder, "env": _environment(stage)}
-    with supervise(words, stage.workspace, **options) as supervisor:
+    with supervise(words, stage.host.workspace, **options) as supervisor:
         assert supervisor.stdin and supervisor.stdout
         try:
             return json.loads(supervisor.stdout.read().partition(b"\n")[0] or "{}")
@@ -86,7 +87,7 @@ def _environment(stage: Stage) -> dict[str, str]:
     gpu = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0]
     return {
         **variables,
-        **dict.fromkeys(THREAD_VARIABLES, str(stage.threads)),
+        **dict.fromkeys(THREAD_VARIABLES, str(stage.host.threads)),
         "CUDA_VISIBLE_DEVICES": gpu if stage.device == "cuda" else "",
         "PYTHONUNBUFFERED": "1",  # Or a program that is killed would lose its last lines.
     }
