@@ -27,7 +27,7 @@ from dataclasses import replace
 from multiprocessing import Pipe, reduction
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import cloudpickle
 
@@ -67,14 +67,11 @@ def sealed(job: Job) -> Job:
     job = replace(job, nodes=Opener(io.BytesIO(file.getvalue())).load())
     if not job.nodes[0].problem.uses_torch:  # A command's are ours, and its worker runs them.
         return job
-    bare: dict[str, Any] = {"identity": None, "inputs": (), "check": None}
-    preparations = job.preparations.items()
-    return replace(
-        job,
-        preparations={
-            key: replace(one, **bare | {"run": Sealed(one.run)}) for key, one in preparations
-        },
-    )
+    preparations = {
+        key: replace(one, identity=None, inputs=(), check=None, run=cast(Any, Sealed(one.run)))
+        for key, one in job.preparations.items()
+    }
+    return replace(job, preparations=preparations)
 
 
 class _Unsealer(cloudpickle.Pickler):
