@@ -17,7 +17,7 @@ _KNOWN: dict[Direction, str] = {
 # Words that say which items a metric is of, or how it is averaged. Any other word may turn it
 # round, as in `error_free_rate` and `accuracy_drop`.
 _BEFORE = r"(?:train|val|test|eval|mean|macro|micro|balanced|top ?\d+) "
-_AFTER = r" (?:macro|micro|open|closed|non empty|on .+)|@\d+"
+_AFTER = r" (?:macro|micro|open|closed|non empty|nme|task il|on .+)|@\d+"
 _WORD_BREAK = re.compile(r"(?<=.)[ _/]+")
 
 

@@ -18,6 +18,7 @@ Loading a study calls `begin`, and then `resolve` or `script_problem` for each n
     made           making such a subclass, which a worker can make again
     states         what its `train` returns, as tensors
     command        any other program as a problem and its methods
+    readers        the scores that a program wrote while it ran a whole order
     items          the score of each test item, from a script or a command
     baselines      `individual` and `joint` for a script or a command
     added_metrics  a function as a further metric
