@@ -12,7 +12,7 @@ examples/split_digits.py does. Each row imports only the rows below it:
     interface           `Problem`, `Method`, and the `Stage` that they are given
     groups, directions  the names of an order's steps; which way a metric is better
     reading, hashing    typed values from text; digests
-    settings, hints     what keys are made of; the types of torch, without loading it
+    settings, lazy      what keys are made of; torch and the like, loaded when first used
 
 The orchestrator uses only the names below, and docs/development.md says which of them are public.
 Importing them does not load torch.

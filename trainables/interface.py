@@ -12,7 +12,7 @@ functions read nothing but their arguments. The orchestrator gives each call its
 state, and seeds the global generators before it.
 
 Importing a built-in problem or method must not import torch, because a study is checked before
-anything heavy is loaded. They import it inside the functions that compute.
+anything heavy is loaded. They take it from `lazy.py`.
 """
 
 from __future__ import annotations

@@ -17,6 +17,7 @@ from torch.nn import functional as F
 
 from trainables.classification.listing import Item, is_picture
 from trainables.data import images
+from trainables.lazy import transformers
 from trainables.settings import InputError
 
 CHUNK = 64
@@ -112,18 +113,16 @@ def _picture(content: Any) -> Image.Image:
 @lru_cache(maxsize=1)
 def _encoder(folder: Path, reads_text: bool, device: str) -> Callable[[Sequence[Any]], Tensor]:
     """A function from texts or pictures to unit vectors."""
-    from transformers import AutoImageProcessor, AutoModel
-
     from trainables.data.encoders import text_encoder
     from trainables.data.frozen import load_pretrained
 
     if reads_text:
         return text_encoder(folder, device, torch.float32)
-    model = load_pretrained(AutoModel, folder, dtype=torch.float32)
+    model = load_pretrained(transformers.AutoModel, folder, dtype=torch.float32)
     model = getattr(model, "vision_model", model).to(device)
     if model.main_input_name == "input_ids":
         raise InputError("model.encoder does not read pictures.")
-    processor = AutoImageProcessor.from_pretrained(folder)
+    processor = transformers.AutoImageProcessor.from_pretrained(folder)
     names = (name for name, _ in model.named_parameters())
     has_class_token = any(name.endswith(("cls_token", "class_embedding")) for name in names)
 

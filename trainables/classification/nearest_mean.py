@@ -2,8 +2,8 @@
 
 from typing import Any, ClassVar
 
-from trainables.hints import Tensor
 from trainables.interface import Method, Metrics, Split, Stage, State
+from trainables.lazy import Tensor, torch
 from trainables.training.learner import Learner, learner_for, under_prefix, with_prefix
 
 
@@ -11,8 +11,6 @@ class ClassSums(Method):
     """What one task adds: each of its classes' sum of features, and their number."""
 
     def fit(self, stage: Stage, state: State, memory: State) -> State:
-        import torch
-
         learner: Any = learner_for(stage, {})
         items, targets = learner.split("train"), learner.targets(stage.task)
         of_classes = [items["inputs"][items["targets"] == target] for target in targets.values()]
@@ -39,8 +37,6 @@ class NearestMean(ClassSums):
         return self.load(stage, state).evaluate(split) if stage.task in stage.learned else {}
 
     def load(self, stage: Stage, state: State) -> Learner:
-        import torch
-
         from trainables.classification.learner import RULED_OUT
 
         learner = stage.problem.load(stage, {})

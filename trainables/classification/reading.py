@@ -13,6 +13,7 @@ from trainables.data.names import find_spelling
 from trainables.data.records import GROUP_COLUMNS, Record, find_columns, read_records, read_table
 from trainables.data.tables import NoSuchColumn
 from trainables.hashing import file_digest
+from trainables.lazy import np
 from trainables.settings import InputError
 
 LISTINGS = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".parquet", ".npz")
@@ -148,8 +149,6 @@ def _is_plain(value: object) -> bool:
 
 def _npz(path: Path, data: Data) -> Iterator[Item | Unread]:
     """`x` and `y`, or `x_train`, `y_train` and so on, or MedMNIST's `train_images`."""
-    import numpy as np
-
     try:
         with np.load(path, allow_pickle=False) as archive:
             names = list(archive)

@@ -14,6 +14,7 @@ from torch.nn import functional as F
 
 from trainables.data.frozen import load_pretrained, masked_mean
 from trainables.data.pretrained import is_open_clip, text_tower, with_own_tower
+from trainables.lazy import transformers
 from trainables.settings import InputError
 
 
@@ -33,9 +34,7 @@ def image_encoder(
             return layers["image_intermediates"][0].flatten(2).mT
 
     else:
-        from transformers import AutoModel
-
-        model = load_pretrained(AutoModel, folder, dtype=dtype)
+        model = load_pretrained(transformers.AutoModel, folder, dtype=dtype)
         tower = getattr(model, "vision_model", model).to(device)
         processor = folder / "preprocessor_config.json"
         if not processor.is_file():
@@ -78,14 +77,12 @@ def text_encoder(
         tokenise = open_clip.get_tokenizer(f"local-dir:{folder}")
         return lambda texts: F.normalize(clip.encode_text(tokenise(texts).to(device)).float())
 
-    from transformers import AutoModel, AutoTokenizer
-
-    model = load_pretrained(AutoModel, folder, dtype=dtype)
+    model = load_pretrained(transformers.AutoModel, folder, dtype=dtype)
     tower = getattr(model, "text_model", model).to(device)
     if tower.main_input_name != "input_ids":
         raise InputError("the model that was given as a text encoder does not read texts.")
     tower = tower.get_encoder() if tower.config.is_encoder_decoder else tower
-    tokenizer = AutoTokenizer.from_pretrained(folder)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     longest = min(tokenizer.model_max_length, getattr(tower.config, "max_position_embeddings", 512))
 

@@ -5,6 +5,5 @@ and a `consolidate` that keeps what the penalty needs: `replay.py` is the shorte
 `bases.py` has what several of them share.
 
 A study can name a method once it is listed in `GradientProblem.methods`, or in
-`PromptedProblem.methods` if it needs prompts. Import torch inside the functions that compute, since
-a study's methods are imported before it is checked.
+`PromptedProblem.methods` if it needs prompts. Take torch from `trainables.lazy`.
 """

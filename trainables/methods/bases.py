@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
-from trainables.hints import Tensor
 from trainables.interface import (
     Method,
     Metrics,
@@ -18,6 +17,7 @@ from trainables.interface import (
     State,
     is_built_in,
 )
+from trainables.lazy import Tensor
 from trainables.methods.sequential import Sequential
 from trainables.settings import InputError, Kind
 from trainables.training.learner import Learner, learner_for

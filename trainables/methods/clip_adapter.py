@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 from trainables.interface import Stage
+from trainables.lazy import nn
 from trainables.methods.bases import TrainsAdapters
 from trainables.settings import setting
 
@@ -20,8 +21,6 @@ class CLIPAdapter(TrainsAdapters):
     reduction: int = setting(4, "How much narrower than its features an adapter is.", ge=1)
 
     def attach(self, stage: Stage, model: Any, scoring: bool) -> None:
-        from torch import nn
-
         from trainables.training.adapters import bottleneck
 
         model.adapters = nn.ModuleList()

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import ClassVar
 
-from trainables.hints import Tensor
 from trainables.interface import Stage, State
+from trainables.lazy import Tensor
 from trainables.methods.bases import ExtendsState, MixesTasks
 from trainables.settings import setting
+from trainables.training.buffer import OUTPUTS, offer, priorities, sample_batch
 from trainables.training.learner import (
     Batch,
     Learner,
@@ -34,8 +35,6 @@ class DERPP(ExtendsState, MixesTasks):
     )
 
     def fit(self, stage: Stage, state: State, memory: State) -> State:
-        from trainables.training.buffer import OUTPUTS, offer, priorities, sample_batch
-
         learner = learner_for(stage, top_level(state))
         batch_size = self.replay_batch_size or self.training(stage).batch_size
         # The buffer fills during training, so it is part of the state and not a consolidation.

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from trainables.hints import Tensor
 from trainables.interface import Stage, State
+from trainables.lazy import Tensor, torch
 from trainables.methods.bases import SharesFirstTask
 from trainables.settings import ADDED_LATER, setting
+from trainables.training.gradients import fisher_and_variance, flat_weights
 from trainables.training.learner import Learner, Penalty, learner_for
 
 
@@ -35,8 +36,6 @@ class EWC(SharesFirstTask):
         return _quadratic_penalty(parameters, self.w_ewc * memory["importance"], memory["anchor"])
 
     def consolidate(self, stage: Stage, state: State, memory: State) -> State:
-        from trainables.training.gradients import flat_weights
-
         learner = learner_for(stage, state)
         importance, other_memory = self.importance(stage, learner, memory)
         anchor = flat_weights(learner).detach().cpu()
@@ -47,8 +46,6 @@ class EWC(SharesFirstTask):
 
     def importance(self, stage: Stage, learner: Learner, memory: State) -> tuple[Tensor, State]:
         """How much each weight matters to this task (eq. 4), and what else to remember."""
-        from trainables.training.gradients import fisher_and_variance
-
         fisher, _ = fisher_and_variance(learner, self.fisher_samples)
         return self.fisher_scale * fisher, {}
 
@@ -72,7 +69,6 @@ def _quadratic_penalty(parameters: Sequence[Tensor], strength: Tensor, anchor: T
     Its gradient is written out, because autograd would join all the weights into one vector at
     every step, and take it apart again.
     """
-    import torch
 
     class Quadratic(torch.autograd.Function):
         @staticmethod

@@ -5,10 +5,11 @@ from dataclasses import replace
 from statistics import fmean
 from typing import ClassVar
 
-from trainables.hints import Tensor
 from trainables.interface import Metrics, Preparation, Problem, Split, Stage, State
+from trainables.lazy import Tensor
 from trainables.methods.bases import MixesTasks, SharesFirstTask, has_classes
 from trainables.settings import Kind
+from trainables.training.buffer import concatenate
 from trainables.training.learner import Batch, Learner, learner_for
 
 
@@ -58,8 +59,6 @@ class _JointLearner(Learner):
             learner.model = self.model
 
     def batch(self, items: Tensor) -> Batch:
-        from trainables.training.buffer import concatenate
-
         batches = []
         for learner in self.learners:
             own_items = items[(items >= 0) & (items < learner.size)]

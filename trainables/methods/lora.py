@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from trainables.interface import Stage
+from trainables.lazy import nn
 from trainables.methods.bases import TrainsAdapters
 from trainables.settings import setting
 
@@ -18,10 +19,8 @@ class LoRA(TrainsAdapters):
     rank: int = setting(8, "The rank of each update. The paper's alpha equals it.", ge=1)
 
     def attach(self, stage: Stage, model: Any, scoring: bool) -> None:
-        from torch.nn.utils.parametrize import register_parametrization
-
         from trainables.training.adapters import LowRank
 
         for layer in model.projections():
             update = LowRank(layer.weight, self.rank).to(stage.device)
-            register_parametrization(layer, "weight", update)
+            nn.utils.parametrize.register_parametrization(layer, "weight", update)

@@ -4,10 +4,11 @@ import copy
 from dataclasses import dataclass
 from typing import ClassVar
 
-from trainables.hints import Tensor
 from trainables.interface import Stage, State
+from trainables.lazy import Tensor, torch
 from trainables.methods.bases import MixesTasks, SharesFirstTask
 from trainables.settings import setting
+from trainables.training.buffer import concatenate
 from trainables.training.learner import Batch, Learner, Penalty, SumOfTerms, Term, learner_for
 
 CUES_PER_TASK = 64
@@ -23,8 +24,6 @@ class LwF(SharesFirstTask, MixesTasks):
     temperature: float = setting(2.0, "Softens both models' outputs.", affects=["fit"], gt=0)
 
     def penalty(self, stage: Stage, learner: Learner, memory: State) -> Penalty:
-        import torch
-
         teacher = copy.copy(learner)
         teacher.model = copy.deepcopy(learner.model).eval()
 
@@ -45,10 +44,6 @@ class LwF(SharesFirstTask, MixesTasks):
 
     def consolidate(self, stage: Stage, state: State, memory: State) -> State:
         """Keep some of the task's cues, such as its prompts, and none of its images or labels."""
-        import torch
-
-        from trainables.training.buffer import concatenate
-
         learner = learner_for(stage, state)
         if not learner.cue:
             return {}

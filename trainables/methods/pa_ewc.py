@@ -7,10 +7,11 @@ from functools import partial
 from statistics import fmean
 from typing import Any, Literal
 
-from trainables.hints import Tensor
 from trainables.interface import Preparation, Problem, Split, Stage, State
+from trainables.lazy import Tensor, torch
 from trainables.methods.self_adaptive_ewc import SelfAdaptiveEWC
 from trainables.settings import InputError, Kind, setting
+from trainables.training.gradients import loss_gradient
 from trainables.training.learner import Learner
 from trainables.training.prompted import GROUPS, Group, PromptedLearner, PromptedProblem
 
@@ -74,10 +75,6 @@ class PAEWC(SelfAdaptiveEWC):
 
     def assign_groups(self, learner: PromptedLearner) -> Tensor:
         """Eq. 2: for each weight, the index of its tensor's group. A tie goes to the first."""
-        import torch
-
-        from trainables.training.gradients import loss_gradient
-
         parameters = learner.parameters()
         sizes = [weight.numel() for weight in parameters.values()]
         if self.groups == "modules":

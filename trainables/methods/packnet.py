@@ -6,9 +6,12 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from trainables.interface import Stage, State
+from trainables.lazy import torch
 from trainables.methods.bases import ExtendsState, holding, told_the_task
 from trainables.settings import ADDED_LATER, setting
+from trainables.training.gradients import layers_of
 from trainables.training.learner import Learner, learner_for, top_level, under_prefix, with_prefix
+from trainables.training.loop import train
 
 FREE = 0
 """The owner of a weight that no task has kept. Tasks are numbered from 1."""
@@ -29,15 +32,9 @@ class PackNet(ExtendsState):
     )
 
     def fit(self, stage: Stage, state: State, memory: State) -> State:
-        import torch
-
-        from trainables.training.gradients import LAYERS
-        from trainables.training.loop import train
-
         learner = learner_for(stage, top_level(state))
         task_number = len(stage.learned) + 1
-        layers = [layer for layer in learner.model.modules() if isinstance(layer, LAYERS)]
-        prunable = {id(layer.weight) for layer in layers}
+        prunable = {id(layer.weight) for layer in layers_of(learner.model)}
         weights = {
             name: weight for name, weight in learner.parameters().items() if id(weight) in prunable
         }

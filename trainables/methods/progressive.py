@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
-from trainables.hints import Module, Tensor
 from trainables.interface import Stage, State
+from trainables.lazy import Module, Tensor, nn, torch
 from trainables.methods.bases import ExtendsModel, SharesFirstTask
 from trainables.settings import setting
 from trainables.training.learner import Learner, learner_for, top_level, under_prefix, with_prefix
@@ -46,8 +46,6 @@ class Progressive(ExtendsModel, SharesFirstTask):
 
         Its model then runs the earlier columns first, and reads the outputs of their blocks.
         """
-        from torch import nn
-
         from trainables.training.adapters import bottleneck, record_outputs
 
         columns: list[Any] = [learner.model for learner in learners]
@@ -77,6 +75,4 @@ def _add_lateral(
     adapter: Module, earlier: Sequence[Mapping[int, Tensor]], block: int, output: Tensor
 ) -> Tensor:
     """Eq. 2: add to a block's output an adapter of the same block in the earlier columns."""
-    import torch
-
     return output + adapter(torch.cat([column[block] for column in earlier], -1))

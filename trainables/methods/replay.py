@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from trainables.hints import Tensor
 from trainables.interface import Stage, State
+from trainables.lazy import Tensor
 from trainables.methods.bases import MixesTasks, SharesFirstTask
 from trainables.settings import setting
+from trainables.training.buffer import offer, priorities, sample_batch
 from trainables.training.learner import Batch, Learner, Penalty, SumOfTerms, Term, learner_for
 
 
@@ -20,8 +21,6 @@ class Replay(SharesFirstTask, MixesTasks):
     w_replay: float = setting(1.0, "Weight of the stored items' loss.", affects=["fit"], ge=0)
 
     def penalty(self, stage: Stage, learner: Learner, memory: State) -> Penalty:
-        from trainables.training.buffer import sample_batch
-
         batch_size = self.training(stage).batch_size
 
         def replay(stored: Batch) -> Tensor:
@@ -33,8 +32,6 @@ class Replay(SharesFirstTask, MixesTasks):
         return SumOfTerms(draw)
 
     def consolidate(self, stage: Stage, state: State, memory: State) -> State:
-        from trainables.training.buffer import offer, priorities
-
         learner = learner_for(stage, state)
         learner.model.eval()
         return offer(memory, self.buffer, priorities(stage, learner.size), learner.batch)

@@ -1,8 +1,9 @@
 """Self-adaptive EWC, from PA-EWC's Table 5. Equation numbers are PA-EWC's."""
 
-from trainables.hints import Tensor
 from trainables.interface import Stage, State
+from trainables.lazy import Tensor
 from trainables.methods.ewc import EWC
+from trainables.training.gradients import activation_statistics, fisher_and_variance
 from trainables.training.learner import Learner
 
 
@@ -11,8 +12,6 @@ class SelfAdaptiveEWC(EWC):
 
     def importance(self, stage: Stage, learner: Learner, memory: State) -> tuple[Tensor, State]:
         """Eq. 6. The activations' statistics are kept, to compare the next task with."""
-        from trainables.training.gradients import activation_statistics, fisher_and_variance
-
         fisher, variance = fisher_and_variance(learner, self.fisher_samples)
         stability = (-variance).sigmoid()
         mean, std = activation_statistics(learner, self.fisher_samples)

@@ -7,6 +7,7 @@ from typing import Any
 from trainables.interface import Method, Preparation, Problem, Split, Stage, State
 from trainables.settings import InputError, Kind, setting
 from trainables.training.learner import GradientProblem, Learner, Penalty, Training, learner_for
+from trainables.training.loop import train
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,8 +30,6 @@ class Sequential(Method):
         self, stage: Stage, learner: Learner, penalty: Penalty | None = None, **hooks: Any
     ) -> State:
         """Run the training loop. `trainables.training.loop.train` describes the hooks."""
-        from trainables.training.loop import train
-
         return train(stage, learner, self.training(stage), penalty, **hooks)
 
     def training(self, stage: Stage) -> Training:

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from trainables.hints import Tensor
 from trainables.interface import Preparation, Problem, Split, Stage, State
+from trainables.lazy import Tensor, torch
 from trainables.methods.bases import warn_unless_pretrained
 from trainables.methods.sequential import Sequential
 from trainables.settings import InputError, Kind, setting
+from trainables.training.gradients import flat_weights
 from trainables.training.learner import Batch, SumOfTerms, Term, learner_for
 from trainables.training.prompted import REFERENCE
 
@@ -26,10 +27,6 @@ class ZSCL(Sequential):
     )
 
     def fit(self, stage: Stage, state: State, memory: State) -> State:
-        import torch
-
-        from trainables.training.gradients import flat_weights
-
         learner = learner_for(stage, state)
         batch_size = self.training(stage).batch_size
         teacher = learner_for(replace(stage, task=self.reference), {})

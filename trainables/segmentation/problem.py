@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from trainables import user_code
 from trainables.data.pretrained import backbone
 from trainables.interface import Method, Outputs, Preparation, Split, Stage, State, Trained
+from trainables.lazy import Image
 from trainables.segmentation.settings import Prompts, SegmentationSettings
 from trainables.settings import InputError, Json
 from trainables.training.learner import Training
+from trainables.training.loop import train
 from trainables.training.prompted import GROUPS, REFERENCE, PromptedLearner, Tier
 from trainables.training.seeding import derive_seed
 
 if TYPE_CHECKING:
-    from PIL.Image import Image
-
     from trainables.segmentation.learner import SegmentationLearner
 
 ENCODER_WIDTH = 768
@@ -215,8 +215,6 @@ def _choose_tier(problem: Segmentation, task: str, stage: Stage, folder: Path) -
 
     Each starts from the initial weights, so the choice is the same in every order.
     """
-    from trainables.training.loop import train
-
     scores = {}
     for tier in GROUPS:
         probe = replace(stage, task=task, outputs=Outputs())
@@ -247,8 +245,6 @@ def draw_scenes(
 
 def _pretrain(problem: Segmentation, stage: Stage, folder: Path) -> None:
     from safetensors.torch import save_file
-
-    from trainables.training.loop import train
 
     stage = replace(stage, task=REFERENCE)
     settings = Training(epochs=problem.pretraining.epochs, lr=problem.pretraining.lr)

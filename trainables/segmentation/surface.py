@@ -3,8 +3,8 @@
 from math import hypot
 from statistics import fmean
 
-from trainables.hints import Array
 from trainables.interface import Metrics, Split, Trained
+from trainables.lazy import Array, np
 
 TOLERANCE = 0.01
 """Of surface Dice, as a share of the mask's diagonal, since most pictures give no pixel size."""
@@ -25,7 +25,6 @@ def surface_metrics(model: Trained, split: Split) -> Metrics:
 
 def surface_dice_and_hd95(predicted: Array, truth: Array) -> tuple[float, float]:
     """An empty prediction is as far off as any could be. Leaving it out would reward it."""
-    import numpy as np
     from monai.metrics.utils import get_mask_edges, get_surface_distance
     from scipy.ndimage import find_objects
 

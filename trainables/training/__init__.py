@@ -4,6 +4,5 @@ A problem supplies a `Learner` (`learner.py`): a model and one task's data. `loo
 with a method's penalty added to the loss. Between trainings a method may measure the model
 (`gradients.py`), store items (`buffer.py`) or attach networks to it (`adapters.py`).
 
-`loop`, `gradients`, `buffer` and `adapters` load torch, and `ray_train` loads Ray. Import those
-inside the function that needs them, so that a study can be checked without the wait.
+`adapters` loads torch, and `ray_train` loads Ray. Import those inside the function that needs them.
 """

@@ -4,11 +4,9 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
-import torch
-from torch import Tensor, nn
-
+from trainables.lazy import Tensor, nn, torch
 from trainables.training import workers
-from trainables.training.gradients import Caller
+from trainables.training.gradients import caller_of
 from trainables.training.learner import Learner, Penalty, SumOfTerms, Term
 
 Pass = tuple[float, Callable[[], Tensor]]
@@ -22,7 +20,7 @@ class Objective:
         self, learner: Learner, penalty: Penalty | None, micro_batch_size: int | None
     ) -> None:
         self._learner, self._penalty, self._micro_batch_size = learner, penalty, micro_batch_size
-        self._module: nn.Module = Caller(learner.model)
+        self._module = caller_of(learner.model)
         self._without_sync: Callable[[], AbstractContextManager[None]] = nullcontext
         if workers.place()[1] > 1:
             shared = nn.parallel.DistributedDataParallel(self._module, find_unused_parameters=True)

@@ -2,11 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-import torch
-from torch import Tensor
-from torch.nn import functional as F
-
 from trainables.interface import Stage, State
+from trainables.lazy import Tensor, nn, torch
 from trainables.training.gradients import CHUNK
 from trainables.training.learner import Batch
 from trainables.training.seeding import derive_seed
@@ -27,7 +24,6 @@ def priorities(stage: Stage, size: int, epoch: int | None = None) -> Tensor:
     return torch.rand(size, generator=generator, dtype=torch.float64)
 
 
-@torch.no_grad()
 def offer(
     buffer: State,
     capacity: int,
@@ -48,7 +44,8 @@ def offer(
     kept_rows, entering = kept[kept < len(stored)], kept[kept >= len(stored)] - len(stored)
     parts = []
     for places in entering.split(CHUNK):
-        rows = {**load(places), PRIORITY: offered[places]}
+        with torch.no_grad():
+            rows = {**load(places), PRIORITY: offered[places]}
         parts.append({name: values.cpu() for name, values in rows.items()})
     new = concatenate(parts)
     if not buffer:
@@ -76,6 +73,6 @@ def concatenate(batches: Sequence[Batch]) -> dict[str, Tensor]:
         parts = [batch[name] for batch in batches]
         if parts[0].ndim == 2:
             longest = max(part.shape[1] for part in parts)
-            parts = [F.pad(part, (0, longest - part.shape[1])) for part in parts]
+            parts = [nn.functional.pad(part, (0, longest - part.shape[1])) for part in parts]
         joined[name] = torch.cat(parts)
     return joined

@@ -5,18 +5,21 @@ Results are flat vectors over the trained parameters, in the order of `Learner.p
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from functools import partial
 
-import torch
-from torch import Tensor, nn
-
+from trainables.lazy import Module, Tensor, nn, torch
 from trainables.training import workers
 from trainables.training.learner import Batch, Learner
 
 CHUNK = 16
 """Items in a forward pass. It is fixed, so that no measurement depends on the batch size."""
-LAYERS = (nn.Linear, nn.Conv2d, nn.ConvTranspose2d)
-"""The linear and convolutional layers, which are those that methods measure, prune or adapt."""
+
+
+def layers_of(model: Module) -> list[Module]:
+    """The linear and convolutional layers, which are those that methods measure, prune or adapt."""
+    kinds = nn.Linear, nn.Conv2d, nn.ConvTranspose2d
+    return [layer for layer in model.modules() if isinstance(layer, kinds)]
 
 
 def flatten(tensors: Iterable[Tensor]) -> Tensor:
@@ -54,24 +57,20 @@ def loss_gradient(learner: Learner, batch: Callable[[Tensor], Batch], at_most: i
     return workers.add_up(total) / sum(map(len, chunks))
 
 
-@torch.no_grad()
 def activation_statistics(learner: Learner, at_most: int | None) -> tuple[Tensor, Tensor]:
     """The mean and standard deviation of the output of each linear or convolutional layer."""
     learner.model.eval()
-    moments: dict[nn.Module, list[tuple[int, Tensor, Tensor]]] = defaultdict(list)
+    moments: dict[Module, list[tuple[int, Tensor, Tensor]]] = defaultdict(list)
 
-    def record(layer: nn.Module, inputs: object, output: Tensor) -> None:
+    def record(layer: Module, inputs: object, output: Tensor) -> None:
         output = output.float()
         moments[layer].append((output.numel(), output.mean(), output.square().mean()))
 
-    layers = [layer for layer in learner.model.modules() if isinstance(layer, LAYERS)]
-    hooks = [layer.register_forward_hook(record) for layer in layers]
-    try:
+    with ExitStack() as hooks, torch.no_grad():
+        for layer in layers_of(learner.model):
+            hooks.enter_context(layer.register_forward_hook(record))
         for items in learner.chunks(CHUNK, at_most):
             learner.log_likelihood(learner.batch(items))
-    finally:
-        for hook in hooks:
-            hook.remove()
 
     of_layers = []
     for rows in moments.values():
@@ -90,7 +89,7 @@ def _gradient(value: Tensor, learner: Learner) -> Tensor:
 
 def _per_sample_gradients(learner: Learner, chunks: Iterable[Tensor]) -> Iterator[Tensor]:
     """For each chunk, the gradients of the log-likelihood, with a row for each sample."""
-    caller = Caller(learner.model)
+    caller = caller_of(learner.model)
     parameters = {f"model.{name}": weight.detach() for name, weight in learner.parameters().items()}
 
     def of_one_sample(sample: Batch) -> Tensor:
@@ -111,12 +110,8 @@ def _per_sample_gradients(learner: Learner, chunks: Iterable[Tensor]) -> Iterato
             yield torch.func.vmap(of_one_sample)(batch)
 
 
-class Caller(nn.Module):
+def caller_of(model: Module) -> Module:
     """DistributedDataParallel and `functional_call` see only what a `forward` computes."""
-
-    def __init__(self, model: nn.Module) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(self, compute: Callable[[], Tensor], weight: float = 1.0) -> Tensor:
-        return compute() * weight
+    caller = nn.ModuleDict({"model": model})
+    caller.forward = lambda compute, weight=1.0: compute() * weight
+    return caller

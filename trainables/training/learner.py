@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
 
-from trainables.hints import Module, Parameter, Tensor
 from trainables.interface import Method, Metrics, Problem, Split, Stage, State
+from trainables.lazy import Module, Parameter, Tensor, torch
 from trainables.settings import ADDED_LATER, InputError, Settings, setting
 
 Batch = Mapping[str, Tensor]
@@ -33,8 +33,6 @@ class SumOfTerms:
     """Called once a step, so that the items drawn do not depend on the micro-batches."""
 
     def __call__(self, batch: Batch) -> Tensor:
-        import torch
-
         return sum((term.loss(term.batch) for term in self.draw(batch)), torch.zeros(()))
 
 
@@ -137,8 +135,6 @@ class Learner(ABC):
 
     def chunks(self, size: int, at_most: int | None = None) -> Sequence[Tensor]:
         """Indices of all the training items, or `at_most` evenly spread, in chunks of `size`."""
-        import torch
-
         count = min(self.size, at_most or self.size)
         return (torch.arange(count) * self.size // count).split(size)
 
@@ -168,8 +164,6 @@ class GradientProblem(Problem):
 
     def autocast(self, stage: Stage) -> AbstractContextManager[object]:
         """A context for the model's forward pass. Weights, losses and Fisher stay in float32."""
-        import torch
-
         return torch.autocast(stage.device, torch.bfloat16, enabled=self.precision == "bfloat16")
 
     @abstractmethod

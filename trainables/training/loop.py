@@ -5,10 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 
-import torch
-from torch import Tensor, nn
-
 from trainables.interface import Stage, State
+from trainables.lazy import Module, Tensor, nn, torch
 from trainables.training import workers
 from trainables.training.accumulation import Objective
 from trainables.training.learner import Learner, Penalty, Training, under_prefix, with_prefix
@@ -105,7 +103,7 @@ def train(
     return learner.state()
 
 
-def _optimiser(learner: Learner, settings: Training, device: str) -> torch.optim.Optimizer:
+def _optimiser(learner: Learner, settings: Training, device: str) -> "torch.optim.Optimizer":
     weights, decay = learner.parameters().values(), settings.weight_decay
     if settings.optimizer == "sgd":
         return torch.optim.SGD(weights, settings.lr, settings.momentum, weight_decay=decay)
@@ -115,19 +113,19 @@ def _optimiser(learner: Learner, settings: Training, device: str) -> torch.optim
 
 
 @contextmanager
-def _batch_norm_of_one_item(model: nn.Module) -> Iterator[None]:
+def _batch_norm_of_one_item(model: Module) -> Iterator[None]:
     """Make batch normalisation use its running statistics where it gets one value a channel.
 
     It would raise an error there, as it can on the last batch of an epoch or in a micro-batch.
     """
-    switched: set[nn.Module] = set()
+    switched: set[Module] = set()
 
-    def switch_to_eval(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+    def switch_to_eval(layer: Module, inputs: tuple[Tensor, ...]) -> None:
         if layer.training and inputs[0].numel() == inputs[0].shape[1]:
             layer.eval()
             switched.add(layer)
 
-    def switch_back(layer: nn.Module, *inputs_and_output: object) -> None:
+    def switch_back(layer: Module, *inputs_and_output: object) -> None:
         if layer in switched:
             layer.train()
             switched.remove(layer)
@@ -145,7 +143,7 @@ class _Progress:
     """All that one epoch hands to the next, and so all that a resume checkpoint holds."""
 
     learner: Learner
-    optimiser: torch.optim.Optimizer
+    optimiser: "torch.optim.Optimizer"
     carried: dict[str, Tensor]
     epoch: int = 0
     """The number of epochs that are done."""

@@ -4,8 +4,8 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import ClassVar, Literal, get_args
 
-from trainables.hints import Tensor
 from trainables.interface import Method, Stage
+from trainables.lazy import Tensor
 from trainables.training.learner import Batch, GradientProblem, Learner
 
 Group = Literal["visual", "spatial", "medical"]

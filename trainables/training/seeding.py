@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from trainables.hashing import digest
+from trainables.lazy import np, torch
 from trainables.settings import Json
 
 
@@ -17,25 +18,20 @@ def derive_seed(*purpose: Json) -> int:
 
 def seed_everything(*purpose: Json) -> None:
     """Seed the global generators of Python, NumPy and torch with `derive_seed(*purpose)`."""
-    import numpy as np
-    import torch
-
     seed = derive_seed(*purpose)
-    random.seed(seed)
-    np.random.seed(seed)
     if torch.cuda.is_available():
         torch.manual_seed(seed)
     else:
         # `torch.manual_seed` would spend milliseconds queueing calls for devices.
         torch.default_generator.manual_seed(seed)
+    # These come last, since torch may only just have been loaded, and loading may draw from them.
+    np.random.seed(seed)
+    random.seed(seed)
 
 
 @contextmanager
 def seeded(*purpose: Json) -> Iterator[None]:
     """Seed the generators for a block, and then put them back as the caller had them."""
-    import numpy as np
-    import torch
-
     python_state = random.getstate()
     numpy_state = np.random.get_state()
     torch_state = torch.get_rng_state()
@@ -61,8 +57,6 @@ def make_deterministic(threads: int, strict: bool = True) -> None:
     """
     # cuBLAS repeats its results only with a fixed workspace, which it reads when it is first used.
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-    import torch
-
     torch.set_num_threads(threads)
     if "torch._inductor.config" in sys.modules:
         torch.use_deterministic_algorithms(True, warn_only=not strict)
@@ -85,8 +79,6 @@ def torch_settings(threads: int, tf32: bool, strict: bool) -> Iterator[None]:
     if not tf32:
         yield
         return
-    import torch
-
     # Torch has a newer switch, but once that is set, any library that reads this one fails.
     before = torch.backends.cuda.matmul.allow_tf32
     torch.backends.cuda.matmul.allow_tf32 = True

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any, TypeVar
 
-from trainables.hints import Tensor
+from trainables.lazy import Tensor, torch
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -42,10 +42,8 @@ def spread(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
 
 def add_up(tensor: Tensor) -> Tensor:
     """Sum a tensor over the workers, in place."""
-    from torch import distributed
-
     if place()[1] > 1:
-        distributed.all_reduce(tensor)
+        torch.distributed.all_reduce(tensor)
     return tensor
 
 
@@ -64,18 +62,15 @@ def invitation() -> tuple[str, str, int, int] | None:
     rank, count = place()
     if count == 1:
         return None
-    from torch import distributed
-
     name = first(lambda: uuid.uuid4().hex)
-    return distributed.get_backend(), f"{os.environ[MEETING_POINT]}#{name}", rank, count
+    return torch.distributed.get_backend(), f"{os.environ[MEETING_POINT]}#{name}", rank, count
 
 
 def join(backend: str, url: str, rank: int, count: int) -> None:
     """Form a group of their own with the other workers' processes, which cannot share theirs."""
-    from torch import distributed
-
     point, _, name = url.rpartition("#")
-    store: distributed.Store
+    distributed = torch.distributed
+    store: torch.distributed.Store
     if point.startswith("file://"):
         store = distributed.FileStore(f"{point.removeprefix('file://')}-{name}", count)
     else:
@@ -89,16 +84,12 @@ def is_lost_peer(error: BaseException) -> bool:
     """Whether an error only says that another worker is gone. Gloo's have no class of their own."""
     if place()[1] == 1:
         return False
-    from torch import distributed
-
-    return isinstance(error, distributed.DistError) or "gloo" in str(error)
+    return isinstance(error, torch.distributed.DistError) or "gloo" in str(error)
 
 
 def _gather(value: T) -> list[T]:
     """Every worker's value, by rank."""
     values: list[Any] = [value] * place()[1]
     if len(values) > 1:
-        from torch import distributed
-
-        distributed.all_gather_object(values, value)
+        torch.distributed.all_gather_object(values, value)
     return values

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from trainables.interface import Method, Metrics, Outputs, Split, Stage, State, Trained
+from trainables.lazy import torch
 from trainables.settings import InputError
 from trainables.user_code.importing import resolve
 
@@ -21,8 +22,6 @@ class AddedMetric(Method):
         return self.of.fit(stage, state, memory)
 
     def score(self, stage: Stage, state: State, split: Split) -> Metrics:
-        import torch
-
         function = resolve(self.path)
         # With outputs of its own, so that any predictions which the function causes are not stored.
         own_stage = replace(stage, outputs=Outputs())

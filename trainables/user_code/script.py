@@ -15,6 +15,7 @@ from typing import Any, ClassVar
 from trainables.groups import members_in
 from trainables.hashing import folder_digests
 from trainables.interface import Method, Metrics, Preparation, Problem, Split, Stage, State, Trained
+from trainables.lazy import torch
 from trainables.settings import InputError, Json, Kind, setting
 from trainables.user_code import fingerprints
 from trainables.user_code.baselines import Program
@@ -61,14 +62,12 @@ class Script(Problem):
         return self._fingerprint(method.script) if isinstance(method, ScriptMethod) else None
 
     def _fingerprint(self, script: ModuleType) -> Json:
-        from torch.optim import Optimizer
-
         name = script.__name__
         if self.version_:
             code: Json = [fingerprints.of_pinned(name), self.version_]
         else:
             code = fingerprints.of_module(name)
-        if any(isinstance(value, Optimizer) for value in vars(script).values()):
+        if any(isinstance(value, torch.optim.Optimizer) for value in vars(script).values()):
             # The oldest stores hold results in which its moments passed from order to order.
             return [code, "module-level optimiser"]
         return code

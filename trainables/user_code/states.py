@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from trainables.interface import State
+from trainables.lazy import np, torch
 from trainables.settings import InputError, Json
 
 OUTLINE = "(outline)"
@@ -19,8 +20,6 @@ def to_state(value: Any) -> State:
     In the outline, a plain value stands for itself and anything else is `{kind: content}`. An
     array's content is its name in the state, such as `state['model']['bias']`.
     """
-    import torch
-
     tensors: dict[str, torch.Tensor] = {}
     text = json.dumps(_outline(value, "state", tensors)).encode()
     state = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
@@ -40,9 +39,6 @@ def from_state(state: State) -> Any:
 
 def _outline(value: Any, name: str, tensors: dict[str, Any]) -> Json:
     """The value's outline. Its arrays are added to `tensors`."""
-    import numpy as np
-    import torch
-
     if isinstance(value, torch.Tensor):
         tensors[name] = value.detach()
         return {"tensor": name}

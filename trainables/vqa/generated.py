@@ -14,8 +14,8 @@ from statistics import mode
 from typing import Any, ClassVar
 
 from trainables.data.splitting import SPLITS
-from trainables.hints import Image
 from trainables.interface import Preparation, Split
+from trainables.lazy import Image, torch, transformers
 from trainables.settings import setting
 from trainables.training.seeding import seed_everything
 from trainables.vqa.data.images import ImageRef
@@ -118,9 +118,6 @@ def _draw(scene: dict[str, str]) -> Image:
 
 
 def _save_tiny_model(role: str, stage: object, folder: Path) -> None:
-    import torch
-    import transformers
-
     from trainables.data.frozen import quieten
 
     quieten()
@@ -151,7 +148,6 @@ def _save_tiny_model(role: str, stage: object, folder: Path) -> None:
 
 def word_tokenizer() -> Any:
     """A tokenizer that knows each word of the generated questions, answers and prompts."""
-    import transformers
     from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
     from trainables.vqa.language import prompt
@@ -176,10 +172,6 @@ def word_tokenizer() -> Any:
 
 
 def _taught_t5(tokenizer: Any) -> Any:
-    import torch
-    import transformers
-    from torch.nn.functional import layer_norm
-
     from trainables.vqa.language import Language, Tokens
 
     sizes = {"d_model": 64, "d_kv": 16, "d_ff": 128, "num_layers": 1, "num_heads": 4}
@@ -195,7 +187,7 @@ def _taught_t5(tokenizer: Any) -> Any:
             text, mask = language.encode(
                 [f"{Models().instruction} {question}" for question in questions]
             )
-        blurred = Tokens(layer_norm(text + torch.randn_like(text) / 2, text.shape[-1:]), mask)
+        blurred = Tokens(torch.layer_norm(text + torch.randn_like(text) / 2, text.shape[-1:]), mask)
         context = language.context(blurred, language.encode(prompts))
         optimiser.zero_grad()
         language.loss(context, *language.token_ids(answers, 4)).backward()

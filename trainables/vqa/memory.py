@@ -5,18 +5,12 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
-
-import numpy as np
-import torch
-from torch import Tensor
+from typing import Any
 
 from trainables.interface import State
+from trainables.lazy import Array, Tensor, np, torch
 from trainables.training.learner import under_prefix, with_prefix
 from trainables.vqa.questions import Entry, Neighbour, Question
-
-if TYPE_CHECKING:
-    import faiss
 
 # More than float32 arithmetic can add to a cosine of unit vectors.
 _ROUNDING = 1e-4
@@ -93,11 +87,11 @@ class Memory:
         return Memory([self.entries[row] for row in rows], self.keys[rows])
 
 
-def _index(keys: np.ndarray, device: str) -> faiss.Index:
+def _index(keys: Array, device: str) -> Any:
     import faiss
 
     faiss.omp_set_num_threads(torch.get_num_threads())
-    index: faiss.Index = faiss.IndexFlatIP(keys.shape[1])
+    index: Any = faiss.IndexFlatIP(keys.shape[1])
     # faiss-cpu and faiss-gpu are the same module, and the first counts no GPUs.
     if device.startswith("cuda") and faiss.get_num_gpus():
         resources = faiss.StandardGpuResources()

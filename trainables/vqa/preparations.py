@@ -12,8 +12,8 @@ from pathlib import Path
 
 from trainables.data.names import suggest
 from trainables.hashing import digest
-from trainables.hints import Tensor
 from trainables.interface import Preparation, Split, Stage
+from trainables.lazy import Tensor, np, torch
 from trainables.settings import InputError
 from trainables.vqa.data.images import ImageRef
 from trainables.vqa.data.items import Dataset, Item, select
@@ -163,24 +163,18 @@ class FeatureTable:
     """A preparation's vectors, mapped from disk: a matrix for each image or text."""
 
     def __init__(self, folder: Path) -> None:
-        import numpy as np
-
         index = json.loads((folder / "index.json").read_bytes())
         self.width: int = index["width"]
         self._spans = index["spans"]
         self._rows = np.memmap(folder / "vectors.f16", np.float16, "r").reshape(-1, self.width)
 
     def __getitem__(self, name: str) -> Tensor:
-        import torch
-
         return torch.tensor(self._rows[slice(*self._spans[name])])
 
 
 def _encode_images(
     problem: VQASettings, images: Mapping[str, ImageRef], stage: Stage, folder: Path
 ) -> None:
-    import torch
-
     from trainables.data.encoders import image_encoder
 
     size, dtype = problem.model.image_size, getattr(torch, problem.precision)
@@ -195,8 +189,6 @@ def _encode_images(
 def _encode_texts(
     kind: str, texts: Sequence[str], instruction: str, precision: str, stage: Stage, folder: Path
 ) -> None:
-    import torch
-
     from trainables.data.encoders import text_encoder
     from trainables.vqa.language import load_language
 
@@ -220,17 +212,13 @@ def _standardise(vectors: Tensor) -> Tensor:
 
     Backbones differ in scale by orders of magnitude, and a few tokens would swamp a mean.
     """
-    from torch.nn import functional as F
-
-    return F.layer_norm(vectors.float(), vectors.shape[-1:])
+    return torch.layer_norm(vectors.float(), vectors.shape[-1:])
 
 
 def _write(
     folder: Path, names: Sequence[str], encode: Callable[[Sequence[str]], Iterable[Tensor]]
 ) -> None:
     """Encode the names in batches, and write their vectors as `FeatureTable` reads them."""
-    import torch
-
     spans, end = {}, 0
     with (folder / "vectors.f16").open("wb") as file, torch.no_grad():
         for start in range(0, len(names), _BATCH):

@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
-from trainables.hints import Image
 from trainables.interface import Method, Metrics, Outputs, Preparation, Split, Stage, State, Trained
+from trainables.lazy import Image
 from trainables.training.learner import GradientProblem, Learner
 from trainables.vqa.data.images import ImageRef
 from trainables.vqa.data.items import Dataset

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from trainables.data.pretrained import backbone
-from trainables.hints import Image
 from trainables.interface import Method, Preparation
+from trainables.lazy import Image
 from trainables.settings import ADDED_LATER, Settings, setting
 from trainables.training.learner import GradientProblem
 from trainables.vqa.data.dataset import read_dataset

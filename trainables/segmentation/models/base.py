@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from trainables.training.adapters import Site
-from trainables.training.gradients import LAYERS
+from trainables.training.gradients import layers_of
 from trainables.training.prompted import Group
 
 __all__ = ["PromptedModel", "Site"]
@@ -41,4 +41,4 @@ class PromptedModel(nn.Module, ABC):
 
     def projections(self) -> list[nn.Module]:
         """For `lora`: the layers whose weights get an update."""
-        return [module for module in self.modules() if isinstance(module, LAYERS)]
+        return layers_of(self)

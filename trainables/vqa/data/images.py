@@ -9,7 +9,7 @@ from typing import Any
 from trainables.data.files import locate
 from trainables.data.records import Cell, embedded_bytes
 from trainables.hashing import digest_of_bytes, file_digest
-from trainables.hints import Image
+from trainables.lazy import Image
 from trainables.settings import InputError
 
 

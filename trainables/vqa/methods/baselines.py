@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from typing import cast
 
 from trainables.interface import Method, Metrics, Preparation, Problem, Split, Stage, State
+from trainables.lazy import torch
 from trainables.settings import Kind, setting
 from trainables.vqa.data.items import normalise_question
+from trainables.vqa.memory import Memory
 from trainables.vqa.problem import VQA
 from trainables.vqa.questions import Answer, read_questions, score_answers
 
@@ -28,10 +30,6 @@ class Majority(_Remembering):
     """Always the most frequent training answer."""
 
     def fit(self, stage: Stage, state: State, memory: State) -> State:
-        import torch
-
-        from trainables.vqa.memory import Memory
-
         questions = read_questions(stage, stage.task, "train")
         return Memory.of(state).add(stage.task, questions, torch.empty(len(questions), 0)).state()
 
@@ -40,8 +38,6 @@ class Majority(_Remembering):
         return ""
 
     def score(self, stage: Stage, state: State, split: Split) -> Metrics:
-        from trainables.vqa.memory import Memory
-
         entries = Memory.of(state).distinct().entries
         answers_by_kind = defaultdict(list)
         for entry in entries:
@@ -72,14 +68,12 @@ class NeighbourVote(_Remembering):
     voters: int = setting(3, "How many neighbours vote.", ge=1, affects=["score"])
 
     def fit(self, stage: Stage, state: State, memory: State) -> State:
-        from trainables.vqa.memory import Memory
         from trainables.vqa.network import Inputs, Network
 
         inputs = Inputs(stage, stage.task, "train")
         return Network(stage, {}, inputs).remember(Memory.of(state), inputs).state()
 
     def score(self, stage: Stage, state: State, split: Split) -> Metrics:
-        from trainables.vqa.memory import Memory
         from trainables.vqa.network import Inputs, Network
 
         inputs = Inputs(stage, stage.task, split)

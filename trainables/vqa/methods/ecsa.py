@@ -11,6 +11,7 @@ from typing import ClassVar, Literal, cast
 
 from trainables.interface import Method, Metrics, Preparation, Problem, Split, Stage, State
 from trainables.settings import Kind, setting
+from trainables.training.loop import train
 from trainables.vqa.preparations import WHOLE_DATASET
 from trainables.vqa.problem import VQA
 from trainables.vqa.settings import ECSASettings, Negatives
@@ -20,7 +21,6 @@ class ECSA(ECSASettings):
     """Train on the first task, then only add to the memory."""
 
     def fit(self, stage: Stage, state: State, memory: State) -> State:
-        from trainables.training.loop import train
         from trainables.vqa.learner import ECSALearner
 
         learner = ECSALearner(stage, state, self)
