@@ -19,6 +19,7 @@ Importing them does not load torch.
 """
 
 from trainables import supervision, user_code
+from trainables.data.files import expand
 from trainables.data.names import plain_name
 from trainables.data.tables import open_table
 from trainables.directions import (
@@ -83,7 +84,7 @@ from trainables.user_code.command.classes import command_problem
 from trainables.user_code.command.problem import CommandMethod, Outline
 from trainables.user_code.command.process import PEAK_MEMORY, CommandFailed
 from trainables.user_code.command.settings import Command
-from trainables.user_code.readers import LoggedRun, format_of, read_runs
+from trainables.user_code.readers import LoggedRun, logs_in, read_runs
 from trainables.user_code.script_classes import script_method, script_name, script_problem
 
 PROBLEMS = {

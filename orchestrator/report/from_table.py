@@ -20,6 +20,9 @@ from trainables import InputError, Settings, members_of, plain_name, read_direct
 @dataclass(frozen=True, kw_only=True)
 class Options(Settings):
     scores: str = setting("", "A score table, or several as a.csv,b.csv.")
+    logs: str = setting("", "Or other programs' logs: a folder, or as runs/{method}/{seed}/*.csv.")
+    format: str = setting("", "Theirs: mammoth, pycil, avalanche, matrix or FILE.py:function.")
+    dataset: str = setting("", "Which of their data sets, if not each in a report of its own.")
     experiment: str = setting("", "Or an experiment at MLFLOW_TRACKING_URI, or in ./mlflow.db.")
     sweep: str = setting("", "Which of its sweeps, if it holds several.")
     out: str = setting("report", "The folder to write to.")
@@ -38,8 +41,14 @@ class Options(Settings):
     check_scale: bool = setting(True, "Refuse a table that seems to mix fractions and points.")
 
     def __post_init__(self) -> None:
-        if bool(self.scores) == bool(self.experiment) or (self.scores and self.sweep):
-            raise InputError("give either scores=FILE, or experiment=NAME [sweep=ID]. See --help.")
+        is_stray = (self.sweep and not self.experiment) or (
+            (self.format or self.dataset) and not self.logs
+        )
+        if sum(map(bool, (self.scores, self.logs, self.experiment))) != 1 or is_stray:
+            raise InputError(
+                "give either scores=FILE, or logs=FOLDER [format=NAME] [dataset=NAME], or "
+                "experiment=NAME [sweep=ID]. See --help."
+            )
 
 
 def find_in_table(scores: pd.DataFrame, about: About, options: Options) -> Findings:

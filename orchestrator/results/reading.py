@@ -21,16 +21,24 @@ from orchestrator.statistics.scores import (
 from trainables import InputError, Order, open_table, plain_name, spelled, spelled_order
 
 MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null"}
+WRITTEN = [*RUN, "step", "task", "value"]
+"""The columns that every table must have."""
 MIN_SCALE_GAP = 10
 """How many times as large the points must be, for small scores to be taken for fractions."""
 
 
-def read_scores(path: Path) -> pd.DataFrame:
-    """Indexed by line. `step` and `value` are numbers, and every other column is text."""
+def read_scores(path: Path, metric: str = "") -> pd.DataFrame:
+    """Indexed by line. `step` and `value` are numbers, and every other column is text.
+
+    A table without a `split` column is of test scores. `metric` is for one without that column.
+    """
     table = _cells(path)
+    for name, default in {"split": "test", "metric": metric or "score"}.items():
+        if name not in table:
+            table[name] = default
     for name in table.columns.drop("value"):
         table[name] = _respelled(table[name], SPELLINGS.get(name, _number_or_text))
-    empty = table[KEY_COLUMNS] == ""
+    empty = table[WRITTEN[:-1]] == ""
     table = table[~(empty.all(axis=1) & (table.value == ""))]
     repeated_header = table.step.isin(
         [step for step in table.step.cat.categories if plain_name(step) == "step"]
@@ -60,9 +68,9 @@ def read_scores(path: Path) -> pd.DataFrame:
     return table.assign(step=steps, value=_values(path, table.value))
 
 
-def read_several(paths: Sequence[Path]) -> pd.DataFrame:
+def read_several(paths: Sequence[Path], metric: str = "") -> pd.DataFrame:
     """Score tables as one, indexed by line and file. A column that one lacks is empty there."""
-    tables = [read_scores(path) for path in paths]
+    tables = [read_scores(path, metric) for path in paths]
     if len(tables) == 1:
         return tables[0]
     for path, table in zip(paths, tables, strict=True):
@@ -106,7 +114,7 @@ def count_changed_scores(earlier: Path, scores: pd.DataFrame) -> int:
 
 
 def _cells(path: Path) -> pd.DataFrame:
-    header, rows = open_table(path, REQUIRED_COLUMNS)
+    header, rows = open_table(path, WRITTEN)
     spelled = {plain_name(name): name for name in KNOWN_COLUMNS}
     names = [spelled.get(plain_name(cell), cell) for cell in header]
     names = [name or f"column {at}" for at, name in enumerate(names, 1)]

@@ -12,7 +12,7 @@ from trainables import SEEN, InputError, Order, read_runs
 
 NAN = np.nan
 MATRIX = [[NAN] * 3, [90, NAN, NAN], [60, 80, NAN], [30, 50, 70]]
-SQUARE = pd.DataFrame(ROWS)
+SQUARE = pd.DataFrame(MATRIX[1:])
 
 
 @pytest.fixture

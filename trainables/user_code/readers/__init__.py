@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from trainables.data.files import walk
 from trainables.data.names import suggest
 from trainables.settings import InputError, Json
 from trainables.user_code.importing import is_path, resolve
@@ -31,12 +32,24 @@ SIGNS = {
     "avalanche": rb"eval_exp\W+training_exp|Top1_Acc_Exp/eval_phase/",
 }
 """What only that program writes."""
+TEXT = (".log", ".txt", ".out", ".pyd", ".csv", ".tsv", ".json")
+"""The files of a folder that are opened. Others may be checkpoints."""
 
 
 def format_of(path: Path) -> str:
     """The program that wrote a file, if it is a known one."""
     content = path.read_bytes()
     return next((name for name, sign in SIGNS.items() if re.search(sign, content)), "")
+
+
+def logs_in(place: Path, reader: str = "") -> list[Path]:
+    """A file itself, or the files below a folder that a reader, or any shipped one, is for."""
+    if not place.is_dir():
+        return [place]
+    files = [file for file in walk(place) if file.suffix.lower() in TEXT]
+    if not reader:
+        return [file for file in files if file.name == "scores.json" or format_of(file)]
+    return [file for file in files if reader not in SIGNS or format_of(file) == reader]
 
 
 def reader_named(name: str) -> Reader:

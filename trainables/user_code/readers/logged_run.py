@@ -86,16 +86,16 @@ def runs_in(found: Json, source: str, metric: str) -> list[LoggedRun]:
 def _run(described: dict[str, Json], source: str) -> LoggedRun:
     order, sizes, items = (described.get(key) for key in ("order", "sizes", "items"))
     seen, split = described.get("seen") or {}, described.get("split", "test")
-    matrices = {
+    written = {
         name: rows
         for name, rows in described.items()
         if name != "order" and isinstance(rows, list) and rows and isinstance(rows[0], list)
     }
-    if not (matrices or seen):
+    if not (written or seen):
         raise InputError(f"it has no matrix. Expected {EXPECTED}.")
     if split not in SPLITS:
         raise InputError(f"its split is {split!r}. Expected val or test.")
-    widths = [len(row) for rows in matrices.values() for row in rows if isinstance(row, list)]
+    widths = [len(row) for rows in written.values() for row in rows if isinstance(row, list)]
     steps = len(sizes) if sizes else max(widths or map(len, seen.values()))
     if order:
         order, sizes = _members_and_sizes(order, sizes, steps)
@@ -105,7 +105,7 @@ def _run(described: dict[str, Json], source: str) -> LoggedRun:
             raise InputError(
                 f"its {name} are {counts}. Expected a count for each of {steps} steps."
             )
-    matrices = {name: _matrix(name, rows, steps) for name, rows in matrices.items()}
+    matrices = {name: _matrix(name, rows, steps) for name, rows in written.items()}
     for name, values in seen.items():
         if len(values) != steps:
             raise InputError(f"it has {name} after {len(values)} steps. Expected {steps}.")

@@ -41,7 +41,7 @@ def _runs(record: dict[str, str], metric: str) -> list[Json]:
     rows = [_series(record, f"accuracy_{{}}_task{at + 1}") for at in range(len(means))]
     if _is_set(record, "eval_future") or (_is_set(record, "eval_epochs") and not rows[0]):
         raise InputError("--eval_future or --eval_epochs hides which scores end a task.")
-    about = {
+    about: dict[str, Json] = {
         "method": record["model"],
         "dataset": record["dataset"],
         "seed": record["conf_jobnum"][:8] if record["seed"] == "None" else record["seed"],
