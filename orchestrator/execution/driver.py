@@ -30,7 +30,9 @@ from trainables import InputError, user_code
 
 SAVE_SECONDS = 60.0
 STATUS_SECONDS = 60.0
-"""The time between the lines that name the longest-running stage."""
+"""How often the longest-running stage is looked for, and the least age at which it is named."""
+AGE_FACTOR = 2
+"""The next one that is named is so much older. So a hang shows, and a long sweep stays quiet."""
 
 
 def isolates(study: Study) -> bool:
@@ -98,6 +100,7 @@ class Driver:
         """The methods that have given a score."""
         self._seed_watch = SeedWatch(store)
         self._began = self._counted = self._saved = self._last_status = time.monotonic()
+        self._age_to_name = STATUS_SECONDS
         self._timings, self._longest = Timings(), dict[str, float]()
         first = next(rounds)
         graph = first.plans[0].graph
@@ -267,13 +270,11 @@ class Driver:
 
     def _say_longest(self) -> None:
         self._last_status = time.monotonic()
-        line = f"{duration(self._last_status - self._began)} so far: "
-        if stages := [*filter(None, map(self._stage_of, list(self._jobs.values())))]:
-            node, seconds = max(stages, key=lambda stage: stage[1])
-            line += f"the longest-running stage is {node}, for {duration(seconds)}"
-        else:
-            line += "no stage is running"
-        say(line)
+        stages = filter(None, map(self._stage_of, list(self._jobs.values())))
+        node, seconds = max(stages, key=lambda stage: stage[1], default=(None, 0.0))
+        if seconds > self._age_to_name:
+            self._age_to_name = AGE_FACTOR * seconds
+            say(f"Still working: the longest-running stage is {node}, for {duration(seconds)}")
 
     def _stage_of(self, job: _ActiveJob) -> tuple[Node, float] | None:
         """The stage that the job has begun and not reported, and the seconds since it began."""

@@ -2,16 +2,15 @@
 
 Preparations come first, a level at a time, so that a bad file is found before any training. The
 rest goes depth first, which keeps the checkpoints needed at one time to about workers x tasks.
-Only a trivial baseline goes ahead of the levels of preparations that it does not read.
 """
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from heapq import heappop, heappush
 
-from orchestrator.planning.nodes import Evaluation, Node
+from orchestrator.planning.nodes import Node
 from orchestrator.planning.plan import Plan, pending
 from orchestrator.planning.timings import StageKind, Timings, kind_of
 
@@ -28,11 +27,7 @@ class Scheduler:
         self._timings = timings or Timings()
         preparations, nodes = pending(plans)
         self._level = {prepared.node: prepared.level for prepared in preparations}
-        self._waits_below = _trivial_stages(nodes, self._level) | self._level
-        """The preparations below this level come first. Any other node waits for them all."""
-        self._nodes = sorted(
-            [*nodes, *self._level], key=lambda node: self._waits_below.get(node, math.inf)
-        )
+        self._nodes = [*sorted(self._level, key=self._level.__getitem__), *nodes]
         self._rank = {node: rank for rank, node in enumerate(self._nodes)}
         self._readers: dict[str, list[Node]] = defaultdict(list)
         self._waiting: dict[Node, int] = {}
@@ -185,7 +180,7 @@ class Scheduler:
         return max(seconds, 1.0 if kind.name == "prepare" else 0.0)
 
     def _behind_preparations(self, node: Node | None) -> bool:
-        level = self._waits_below.get(node, math.inf) if node else math.inf
+        level = self._level.get(node, math.inf) if node else math.inf
         return any(left and at < level for at, left in self._unprepared.items())
 
     def _offer(self, node: Node) -> None:
@@ -199,17 +194,3 @@ class Scheduler:
         self._left[self._kind(node)] -= 1
         if node in self._level:
             self._unprepared[self._level[node]] -= 1
-
-
-def _trivial_stages(nodes: Sequence[Node], levels: Mapping[Node, int]) -> dict[Node, int]:
-    """The stages of trivial baselines that can go early, each with the first level it can skip."""
-    by_key = {node.key: level for node, level in levels.items()}
-    last, to_run, early = max(by_key.values(), default=-1), set(nodes), dict[Node, int]()
-    for node in nodes:
-        parts: Sequence[Node | Evaluation] = node.evaluations if node.kind == "score" else [node]
-        if all(part.method and part.method.is_trivial for part in parts):
-            own = [by_key.get(key, -1) + 1 for part in parts for key in part.prepared.values()]
-            inherited = [early.get(source, last + 1) for source in node.inputs if source in to_run]
-            if (level := max([0, *own, *inherited])) <= last:
-                early[node] = level
-    return early

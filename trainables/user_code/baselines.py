@@ -10,7 +10,6 @@ from trainables.groups import short_step
 from trainables.interface import Folder, Method, Metrics, Preparation, Problem, Split, Stage, State
 from trainables.settings import Kind
 from trainables.training.learner import under_prefix, with_prefix
-from trainables.training.seeding import seed_everything
 from trainables.user_code.made import made_class
 
 BASELINES = ("individual", "joint")
@@ -65,8 +64,6 @@ class Joint(_Baseline):
     def fit(self, stage: Stage, state: State, memory: State) -> State:
         # Nothing may depend on the order in which the tasks came.
         tasks = sorted([*stage.learned, stage.task])
-        if stage.problem.uses_torch:
-            seed_everything(stage.seed, tasks[-1], "fit")
         return self._train(replace(stage, task=tasks[-1], learned=()), {}, tasks)
 
     def _for_task(self, stage: Stage, state: State) -> tuple[Stage, State]:

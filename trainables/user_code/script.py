@@ -17,6 +17,7 @@ from trainables.hashing import folder_digests
 from trainables.interface import Method, Metrics, Preparation, Problem, Split, Stage, State, Trained
 from trainables.lazy import torch
 from trainables.settings import InputError, Json, Kind, setting
+from trainables.training.seeding import seed_everything
 from trainables.user_code import fingerprints
 from trainables.user_code.baselines import Program
 from trainables.user_code.importing import current
@@ -160,6 +161,7 @@ class ScriptMethod(Program):
             raise InputError(f"train in {self.path} takes `classes`, so pass increment=")
         if len(tasks) > 1 and not (more or stage.by_class):
             raise InputError(f"joint needs a parameter `tasks` of train in {self.path}")
+        seed_everything(stage.seed, stage.task, "fit")  # `joint` gives another task than the node.
         trained = self.call(self.script.train, stage, state, groups=tasks, **more)
         if trained is None:
             raise InputError(f"train in {self.path} returned nothing; return the new state")

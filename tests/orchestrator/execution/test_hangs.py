@@ -28,6 +28,7 @@ INLINE = ["problem=s.py", "tasks=a,b", "executor=inline", "mlflow.enabled=false"
 def test_a_stage_past_its_timeout_fails_alone_and_is_named_meanwhile(sweep, monkeypatch):
     monkeypatch.setattr("orchestrator.store.heartbeat.BEAT_SECONDS", 0.2)
     monkeypatch.setattr("orchestrator.execution.driver.STATUS_SECONDS", 0)
+    monkeypatch.setattr("orchestrator.execution.driver.AGE_FACTOR", 0)
     Path("s.py").write_text(SCRIPT.format(hang=SLEEP))
     swept = sweep(*INLINE, "timeout=2s")
     assert "the longest-running stage is fit a>b (s, seed 43), for " in swept.said

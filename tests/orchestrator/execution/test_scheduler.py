@@ -80,20 +80,6 @@ def test_what_a_worker_holds_does_not_hold_up_the_preparations():
     assert Scheduler([plan], 2, (1, 30)).take(near=[fit.key])[0].kind == "prepare"
 
 
-def test_a_trivial_baseline_does_not_wait_for_features_that_it_does_not_read():
-    graph = graph_of("study=vqa_demo", "tasks=generated_size,generated_place")
-    scheduler, done = Scheduler([make_plan(graph, Store(Path("absent")))], 1, (0, 0)), []
-    while job := scheduler.take():
-        for node in job:
-            scheduler.finish(node, 1)
-        done += job
-    assert not scheduler.unfinished
-    features = [at for at, node in enumerate(done) if node.name.endswith("/images")]
-    stages = [(at, node.name) for at, node in enumerate(done) if node.prefix]
-    assert {name for at, name in stages if at < min(features)} == {"question_lookup"}
-    assert {name for at, name in stages if at > max(features)} == {"ecsa", "neighbour_vote"}
-
-
 def test_the_time_left_follows_stages_that_speed_up():
     plan = make_plan(graph_of(TOY, "count=5", "methods=plain"), Store(Path("absent")))
     scheduler = Scheduler([plan], 1, (0, 0))
