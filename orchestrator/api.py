@@ -16,7 +16,7 @@ from orchestrator.execution.driver import Round
 from orchestrator.execution.executors import execute
 from orchestrator.execution.runtimes import runtime_of
 from orchestrator.pipeline import fetch_data, run_study
-from orchestrator.planning.changes import recall
+from orchestrator.planning.changes import load_history
 from orchestrator.planning.clock import Clock
 from orchestrator.planning.graph import Graph
 from orchestrator.planning.nodes import Compute, Node, Run, RunSpec
@@ -116,7 +116,7 @@ class Results:
         if not store.check():
             raise InputError(f"there is no store at {store.location}; work where the sweep ran")
         fetch_data([study])
-        recall(study, store)
+        load_history(study, store)
         compute = Compute(**self.plan["compute"])
         sampler = make_sampler(study, None, compute, Clock(store, workers=1))
         if sampler.id != self.plan["sweep"]:

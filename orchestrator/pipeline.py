@@ -14,7 +14,7 @@ from orchestrator.cluster.site import find_site
 from orchestrator.execution.driver import Round
 from orchestrator.execution.executors import execute
 from orchestrator.execution.preflight import check_machines
-from orchestrator.planning.changes import recall, remember
+from orchestrator.planning.changes import load_history, save_history
 from orchestrator.planning.clock import Clock
 from orchestrator.planning.costs import estimate
 from orchestrator.planning.explaining import describe_plan, notes_on
@@ -92,7 +92,7 @@ def run_study(study: Study) -> Ended:
 
         # Compute every batch, while MLflow and scores.csv follow.
         store.open_for_writing()
-        remember(as_given.graph, store)
+        save_history(as_given.graph, store)
         set_scores_aside(out)
         with Snapshots(out, sweep, loop.result):
             summary = execute(loop.rounds(check), store, site, tracker.start, clock.save)
@@ -159,7 +159,7 @@ def open_store(studies: Sequence[Study]) -> Store:
     fetch_data(studies)
     for study in studies:
         check_commands(study)
-    recall(studies[0], store)
+    load_history(studies[0], store)
     return store
 
 

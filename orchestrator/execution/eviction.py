@@ -14,7 +14,7 @@ class Evictor:
 
     def __init__(self, store: Store, plans: Sequence[Plan], scheduler: Scheduler) -> None:
         # Workers wait for a store that is lost. The driver has others to serve.
-        self._store = store.impatient()
+        self._store = store.without_retries()
         self._plans, self._scheduler = plans, scheduler
         self._limit = plans[0].graph.study.settings.store.max_gb * GB
         self._checkpoints = dict(plans[0].checkpoints)

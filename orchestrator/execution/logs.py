@@ -48,7 +48,7 @@ def log_file(store: Store, name: str) -> Iterator[Path]:
                 file.unlink()
             elif is_s3(store.location):
                 with file.open("rb") as content:
-                    store.impatient().files.write_from(f"{LOGS}/{name}", content)
+                    store.without_retries().files.write_from(f"{LOGS}/{name}", content)
                 file.unlink()
 
 

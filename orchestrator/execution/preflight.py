@@ -125,7 +125,7 @@ def _needs_of(plans: Sequence[Plan], costs: Costs, store: Store) -> Needs:
     unprepared = sum(waiting.preparation.size for waiting in pending(plans)[0])
     held = sum(first.checkpoints.values()) + prepared - unprepared
     return Needs(
-        store.impatient(),
+        store.without_retries(),
         store_bytes=costs.peak_disk_bytes - held,
         # A machine copies what it reads from S3.
         temporary_bytes=prepared if is_s3(store.location) else 0,

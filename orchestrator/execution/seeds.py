@@ -12,7 +12,7 @@ class SeedWatch:
     """Compares the first stages that differ in their seed alone, as their scores come in."""
 
     def __init__(self, store: Store) -> None:
-        self._store = store.impatient()
+        self._store = store.without_retries()
         self._twins: dict[tuple[str, str], dict[Node, None]] = {}
         self._scores: Scores = {}
         self._warned: set[str] = set()

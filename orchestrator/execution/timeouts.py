@@ -34,19 +34,19 @@ class Running(NamedTuple):
 
 def announce(store: Store, job: str, key: str) -> None:
     with suppress(StoreError):  # The stage meets it too, and waits.
-        store.impatient().put_json(_note(job), Running(key, time.time()))
+        store.without_retries().put_json(_note(job), Running(key, time.time()))
 
 
 def running_in(store: Store, job: str) -> Running | None:
     with suppress(StoreError):
-        if note := store.impatient().read_json(_note(job)):
+        if note := store.without_retries().read_json(_note(job)):
             return Running(*note)
     return None
 
 
 def forget(store: Store, job: str) -> None:
     with suppress(StoreError):
-        store.impatient().files.delete(_note(job))
+        store.without_retries().files.delete(_note(job))
 
 
 def timed_out(seconds: float) -> str:

@@ -48,7 +48,7 @@ def changes(graph: Graph, store: Store) -> str:
     return ", ".join(found)
 
 
-def remember(graph: Graph, store: Store) -> None:
+def save_history(graph: Graph, store: Store) -> None:
     """Keep the study's files, settings and inputs in the store, for the next `changes`."""
     before, now = store.read_json(_name(graph.study)) or {}, _described(graph)
     # Files that are gone would else be named as removed ever after.
@@ -61,7 +61,7 @@ def remember(graph: Graph, store: Store) -> None:
     store.put_json(_name(graph.study), merged)
 
 
-def recall(study: Study, store: Store) -> None:
+def load_history(study: Study, store: Store) -> None:
     """Take up what the store knows of the study's code and files, before any graph is made."""
     before, code = store.read_json(_name(study)) or {}, study.code
     known_digests.update(before.get("digests", {}))

@@ -57,7 +57,7 @@ class Clock:
         return self._began + self.limit
 
     @property
-    def groups_owed(self) -> int:
+    def groups_to_replay(self) -> int:
         """How many more groups an earlier command got to. They are run whatever the time is.
 
         Most are in the store. One that failed is tried again, or the sample would end there.
@@ -88,6 +88,6 @@ class Clock:
         if not self.is_limited:
             return
         spent = min(self._now() - self._began, self.limit)
-        store = self._store.impatient()
+        store = self._store.without_retries()
         spent_before, ended_before = store.read_json(self._file) or (0, 0)
         store.put_json(self._file, [max(spent, spent_before), max(self.groups_ended, ended_before)])

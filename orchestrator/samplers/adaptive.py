@@ -72,7 +72,7 @@ class AdaptiveSampler(Sampler):
             raise InputError("there is nothing to run. If there is a budget=, raise it.")
         counted = 0
         while left := groups[counted:]:
-            owed = left[: self.clock.groups_owed]
+            owed = left[: self.clock.groups_to_replay]
             if not self._asked and 0 < len(owed) < len(left):
                 self.preview = [self.graph(left)]
             self._asked = owed or left

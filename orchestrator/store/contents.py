@@ -43,7 +43,7 @@ class Store:
         self.write_error: StoreError | None = None
         """Why it is only read, if it is. Nothing may then be computed."""
 
-    def impatient(self) -> "Store":
+    def without_retries(self) -> "Store":
         store = copy.copy(self)
         store.files = replace(self.files, patience=0)
         return store
@@ -55,7 +55,7 @@ class Store:
         exists = self.check()
         try:
             self.create()
-            self.impatient().try_writing()
+            self.without_retries().try_writing()
         except (OSError, StoreError) as error:
             cause = getattr(error, "strerror", None) or error
             self.write_error = StoreError(f"cannot write to the store {self.location}: {cause}")
@@ -70,7 +70,7 @@ class Store:
 
     def check(self) -> bool:
         """Whether it exists. Refuses what is something else, before eviction could touch it."""
-        marker = self.impatient().read_json("store.json")
+        marker = self.without_retries().read_json("store.json")
         if isinstance(marker, dict) and marker.get("format") != FORMAT:
             raise InputError(f"{self.location} was written by a newer release; upgrade to open it")
         if marker is None and (
@@ -80,7 +80,7 @@ class Store:
         return marker is not None
 
     def create(self) -> None:
-        marker, store = json.dumps({"format": FORMAT}).encode(), self.impatient()
+        marker, store = json.dumps({"format": FORMAT}).encode(), self.without_retries()
         if is_s3(self.location):
             store.files.write("store.json", marker)
             return
