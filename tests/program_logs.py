@@ -48,9 +48,13 @@ def avalanche_text(rows, totals, is_interactive=False):
     name, lines = "\tTop1_Acc_{}/eval_phase/{}_stream/Task000{} = {:.4f}".format, []
     for step, (row, total) in enumerate(zip(rows, totals, strict=True)):
         lines.append("-- >> Start of training phase << --")
+        if step:  # With eval_every, the last step's model is scored again before training.
+            again = rows[step - 1][0]
+            lines += ["-- >> Start of eval phase << --", name("Exp", "test", "/Exp000", again)]
         if not is_interactive:
             lines.append(f"-- Starting training on experience {step} (Task 0) from train stream --")
         lines += ["-- >> Start of eval phase << --", name("Exp", "test", "/Exp000", 0.01)]
+        lines.append(name("Stream", "test", "", 0.01))
         lines += ["-- >> End of training phase << --", "-- >> Start of eval phase << --"]
         lines += [name("Exp", "test", f"/Exp{at:03}", value) for at, value in enumerate(row)]
         lines += [name("Stream", "test", "", total), name("Exp", "train", "/Exp000", 1)]

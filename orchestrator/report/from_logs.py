@@ -107,6 +107,8 @@ def table_of(
     if not rows:
         raise InputError(f"{runs[0].source} has no score that is a number.")
     scores = pd.DataFrame([row for _, row in rows.values()]).dropna(axis="columns", how="all")
+    # An order that all runs share is no sample of orders, and its seeds give the intervals.
+    scores["order_source"] = "list" if scores.order.nunique() == 1 else ""
     labelled = _telling_apart(columns.drop(columns=[*ignored], errors="ignore"), settings.method)
     metric = "accuracy" if (scores.metric == "accuracy").any() else ""
     notes = [*_notes(runs, len(runs) - len(latest), differing)]
@@ -137,5 +139,7 @@ def _notes(runs: Sequence[LoggedRun], repeats: int, differing: Sequence[str]) ->
         yield f"The runs differ in {', '.join(differing)}."
     if any(np.isnan(matrix[-1]).any() for run in runs for matrix in run.matrices.values()):
         yield "Where a log does not score each step at the end, forgetting is missing."
+    if not all(run.order and run.sizes for run in runs):
+        yield "Where a log does not give its order, the steps are numbered as they were learned."
     if not runs[0].dataset and len({run.source for run in runs}) > 1:
         yield "The logs do not name their data set, and are taken to be of one."

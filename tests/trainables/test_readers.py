@@ -154,5 +154,7 @@ def test_pycils_blocks_of_ten_give_only_the_cells_that_they_fix(read, sizes, is_
 def test_avalanches_stream_counts_only_when_it_is_all_that_was_learned(read):
     [run] = read(avalanche_text([[0.9, 0.1], [0.6, 0.8]], [0.5, 0.75]))
     assert_array_equal(run.seen["accuracy"], [NAN, NAN, 0.75])
+    [run] = read(avalanche_text([[0.9], [0.6, 0.8]], [0.9, 0.75]))
+    assert_array_equal(run.seen["accuracy"], [NAN, 0.9, 0.75])
     [turned] = read(avalanche_table([[0.2, 0.3], [0.1, 0.9], [0.8, 0.6]], ["None", 1, 0]))
     assert_array_equal(turned.matrices["accuracy"], [[0.3, 0.2], [0.9, 0.1], [0.6, 0.8]])

@@ -57,6 +57,23 @@ def test_settings_are_kept_apart_and_a_later_run_replaces_an_earlier(report, wri
     assert means(report("logs=results/task-il", out="told")) == {"er": 40}
 
 
+@pytest.mark.parametrize("permutes", [False, True])
+def test_seeds_give_an_interval_whether_or_not_they_change_the_order(report, write, permutes):
+    runs = [
+        mammoth(
+            [[value + seed for value in row] for row in ROWS],
+            seed=seed,
+            permute_classes=permutes,
+            class_order=np.roll(range(6), seed),
+        )
+        for seed in range(5)
+    ]
+    write({"logs.pyd": "".join(runs)})
+    final = report("logs=logs.pyd").table("summary").iloc[0]
+    assert (final["mean"], final.orders) == (52, 5 if permutes else 1)
+    assert final.low < 51 < 53 < final.high
+
+
 def test_paths_say_what_the_logs_do_not(report, write):
     write(
         {

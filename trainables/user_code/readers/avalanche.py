@@ -87,14 +87,15 @@ def _from_text(text: str, trained: list[int]) -> Cells:
             if event["phase"] == "training" and not names_experiences:
                 _learn(len(trained), trained)
         else:
-            key = (event["split"], METRICS[event["metric"]], len(trained))
-            cells.pop((*key, None), None)
+            key, value = (event["split"], METRICS[event["metric"]], len(trained)), event["value"]
             if event["scored"]:
-                in_phase.add(int(event["scored"]))
-                cells[(*key, int(event["scored"]))] = float(event["value"])
-                continue
-            # A stream's score is of all that was evaluated, unless it has one for each task label.
-            if in_phase == {*trained} and key[1] not in totalled:
-                cells[(*key, None)] = float(event["value"])
-            totalled.add(key[1])
+                in_phase.add(scored := int(event["scored"]))
+                if cells.get((*key, scored), float(value)) != float(value):
+                    cells.pop((*key, None), None)  # It was of the model earlier in this step.
+                cells[(*key, scored)] = float(value)
+            elif key[1] in totalled:  # With one for each task label, none is of the whole stream.
+                cells.pop((*key, None), None)
+            elif in_phase == {*trained}:
+                cells[(*key, None)] = float(value)
+                totalled.add(key[1])
     return cells
