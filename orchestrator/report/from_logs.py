@@ -40,8 +40,27 @@ def read_logs(patterns: Sequence[Path], reader: str, metric: str) -> dict[str, l
             name += f"-{len(sizes)}-steps-from-{sizes[0]}"
         if name in named:
             raise InputError(f"{named[name][0].source} and {own[0].source} are of other tasks.")
+        _check_weights(own, metric)
         named[name] = own
     return named
+
+
+def _check_weights(runs: Sequence[LoggedRun], metric: str) -> None:
+    """One model's mean by items and its mean by classes can lie further apart than two methods."""
+    scored = [run for run in runs if metric in run.matrices]
+    weighted = [
+        run for run in scored if run.items or np.isfinite(run.seen.get(metric, [np.nan])[-1])
+    ]
+    known = {(run.method, run.seed) for run in weighted}  # A run may have several logs.
+    plain = [run for run in scored if (run.method, run.seed) not in known]
+    for run in weighted if plain else ():
+        last = run.matrices[metric][-1]
+        own = np.average(last, weights=run.items) if run.items else run.seen[metric][-1]
+        if not np.isclose(own, np.average(last, weights=run.sizes), rtol=1e-3):
+            raise InputError(
+                f"{run.source} weighs steps by their items, and {plain[0].source} does not count "
+                "them, so their scores cannot be ranked together. Use logs of one kind."
+            )
 
 
 def _runs_at(pattern: Path, reader: str, metric: str) -> Iterator[LoggedRun]:

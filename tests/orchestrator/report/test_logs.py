@@ -79,14 +79,22 @@ def test_paths_say_what_the_logs_do_not(report, write):
         {
             "runs/er_ace_1/csvlogs/eval_results.csv": avalanche_table(ROWS),
             "runs/er_ace_2/csvlogs/eval_results.csv": avalanche_table(LOWER),
-            "runs/mine_1/scores.json": {"accuracy": ROWS, "items": [1, 1, 2]},
+            "runs/mine_1/scores.json": {"accuracy": ROWS},
         }
     )
     assert "does not name its method" in report("logs=runs").said
     assert "er_ace_2/csvlogs/eval_results.csv give different" in report("logs=runs/{method}_*").said
-    assert means(report("logs=runs/{method}_{seed}")) == {"er_ace": 45, "mine": 55}
+    assert means(report("logs=runs/{method}_{seed}")) == {"er_ace": 45, "mine": 50}
     write({"runs/mine_2/scores.json": {"accuracy": ROWS[:2]}})
     assert "mine_2/scores.json has scores for 2 steps" in report("logs=runs/{method}_{seed}").said
+
+
+def test_steps_weigh_by_items_only_if_they_do_in_every_log(report, write):
+    write({"a.json": {"accuracy": ROWS, "items": [1, 1, 2]}, "b.json": ROWS})
+    assert "cannot be ranked together" in report("logs={method}.json").said
+    done = report("logs=a.json")
+    assert means(done) == {"a": 55}
+    assert "by their test items" in (done.out / "tables/main.md").read_text()
 
 
 def test_a_users_reader_and_a_log_of_means_alone(report, write):
