@@ -4,15 +4,13 @@ How often any of eight equal methods is called better than another. Without a fi
 made up. With one, each method is one of the file's, less its mean, with its seeds shuffled.
 """
 
-from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from benchmarks.sweeps import DESIGNS, Table, read_arguments
-from orchestrator.statistics.families import Leads
-from orchestrator.statistics.samples import Grid
+from orchestrator.statistics.comparisons import Comparison
 
 SWEEPS, METHODS = 500, 8
 TWO_NOISY = [4, 4, *[1] * (METHODS - 2)]
@@ -23,39 +21,20 @@ CASES = {
     "the same, mostly by seed": (1, TWO_NOISY),
 }
 """The variance of the shift that a seed gives one method, and the scale of each method's scores."""
-CHOSEN = [
-    "all orders, 2 seeds",
-    "all orders, 3 seeds",
-    "20 orders, 5 seeds",
-    "balanced:40",
-]
+CHOSEN = ["all orders, 3 seeds", "20 orders, 3 seeds", "balanced:20", "balanced:40"]
 
 
 def false_claims(table: Table, design: str, sweeps: int) -> dict[str, float]:
     """The share of sweeps with one, among all pairs and among those with the first method."""
-    found = []
-    for _ in range(sweeps):
-        samples = DESIGNS[design](table)
-        pairs = [
-            pair for pair in combinations(range(len(samples)), 2) if _may_differ(samples, *pair)
-        ]
-        with_first = [pair for pair in pairs if 0 in pair]
-        found.append([_any(Leads(samples), pairs), _any(Leads(samples, True), with_first)])
-    return dict(zip(("Tukey", "Dunnett"), np.mean(found, axis=0), strict=True))
+    found = [
+        [_claims_any(Comparison(methods, "final", control)) for control in (None, methods[0])]
+        for methods in table.sweeps(DESIGNS[design], sweeps)
+    ]
+    return dict(zip(("all pairs", "compare_with"), np.mean(found, axis=0), strict=True))
 
 
-def _may_differ(samples, first, second):
-    """A short cut: no interval of shared seeds is narrower than two of their standard errors."""
-    by_seed = (samples[first].values - samples[second].values).mean(0)
-    if not isinstance(samples[first], Grid):
-        return True
-    return by_seed.mean() ** 2 > 4 * by_seed.var(ddof=1) / len(by_seed)
-
-
-def _any(leads, pairs):
-    return any(
-        abs(lead.own.mean) > lead.margin() for lead in (leads.between(*pair) for pair in pairs)
-    )
+def _claims_any(comparison):
+    return any(comparison.lead(*pair).estimate.interval()[0] > 0 for pair in comparison.listed())
 
 
 def _equal_methods(table):

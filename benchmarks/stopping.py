@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.sweeps import ORDERS, TASKS, Table, read_arguments
+from benchmarks.sweeps import ORDERS, TASKS, Table, balanced, read_arguments, shared_seeds
 from orchestrator.samplers.stopping import FIRST_ORDERS, FIRST_SEEDS
-from orchestrator.statistics.intervals import ALPHA, Part, margin_of, variance_components
+from orchestrator.statistics.intervals import ALPHA_AFTER_STOPPING, Estimate, VarianceComponent
 from orchestrator.statistics.precision import (
     balanced_sizes,
     expected_stages,
@@ -21,44 +21,47 @@ from orchestrator.statistics.precision import (
     shared_seed_sizes,
     width_of,
 )
+from orchestrator.statistics.summary import variance_components
 
-SWEEPS, MOST = 400, 500
+SWEEPS, MOST, MOST_SEEDS = 400, 500, 200
 WIDTHS = (0.4, 0.75, 1.5)
 """In standard deviations of one run."""
 SIDE = len(TASKS)
 
 
-def stop(table: Table, width: float, is_balanced: bool) -> tuple[bool, float]:
-    """Whether the last interval covers, and the trainings."""
-    [whole] = table.balanced(MOST) if is_balanced else table.shared_seeds(len(ORDERS), MOST)
+def stop(whole, width: float) -> tuple[tuple[float, float], float]:
+    """The last interval, and the trainings. The rule takes the first runs of a large sample."""
+    runs, is_balanced = whole.layout.runs.sort_index(), whole.layout.own_seeds
+    values, places = pd.Series(whole.values, whole.layout.runs.index), pd.factorize(runs.order)[0]
     orders, seeds = (first_balanced_size(SIDE), 1) if is_balanced else (FIRST_ORDERS, FIRST_SEEDS)
     while True:
-        sample = replace(whole, table=whole.table.iloc[:orders, :seeds], looks=1)
+        taken = runs[:orders] if is_balanced else runs[(places < orders) & (runs.seed < seeds)]
+        layout = replace(whole.layout, runs=taken, squares=is_balanced * orders // SIDE)
+        sample = replace(whole, layout=layout, values=values[taken.index].to_numpy())
+        sample = replace(sample, alpha=ALPHA_AFTER_STOPPING)
         if width_of(sample) <= width:
             break
         if is_balanced:
             size = balanced_sizes([sample], SIDE, SIDE, orders, MOST).towards(width)
         else:
             size = shared_seed_sizes([sample], SIDE, len(ORDERS)).towards(width)
-        if not size or size.seeds > MOST:
+        if not size or size.seeds > MOST_SEEDS:
             break
         orders, seeds = size.orders, size.seeds
-    low, high = sample.estimate().interval()
     trainings = orders * SIDE if is_balanced else _trainings(np.array(orders), seeds)
-    return low <= table.truth[0] <= high, trainings
+    return sample.estimate().interval(), trainings
 
 
 def needed(table: Table, width: float, is_balanced: bool) -> float:
     if is_balanced:
-        sizes = balanced_sizes(
-            table.balanced(20 * MOST), SIDE, SIDE, first_balanced_size(SIDE), MOST
-        )
+        [[method]] = table.sweeps(balanced(4 * MOST), 1)
+        sizes = balanced_sizes([method.sample("final")], SIDE, SIDE, 2 * SIDE, MOST)
         return sizes.cheapest(width).stages
     known = variance_components(table.finals[0])
     orders, seeds = np.ogrid[FIRST_ORDERS : len(ORDERS) + 1, FIRST_SEEDS:MOST]
-    of_seeds = Part((known["seed"] + known["rest"] / orders) / seeds, seeds - 1)
-    of_orders = Part((1 - orders / len(ORDERS)) * known["order"] / orders, orders - 1)
-    return _trainings(orders, seeds)[2 * margin_of([of_seeds, of_orders], ALPHA) <= width].min()
+    of_seeds = VarianceComponent((known["seed"] + known["rest"] / orders) / seeds, seeds - 1)
+    of_orders = VarianceComponent((1 - orders / len(ORDERS)) * known["order"] / orders, orders - 1)
+    return _trainings(orders, seeds)[2 * Estimate(0, [of_seeds, of_orders]).margin() <= width].min()
 
 
 def _trainings(orders, seeds):
@@ -67,8 +70,12 @@ def _trainings(orders, seeds):
 
 def simulate(table: Table, width: float, is_balanced: bool, sweeps: int) -> dict[str, float]:
     asked = width * table.finals.std()
-    covered, trainings = np.mean([stop(table, asked, is_balanced) for _ in range(sweeps)], axis=0)
-    return {"coverage": covered, "spent / needed": trainings / needed(table, asked, is_balanced)}
+    design = balanced(MOST) if is_balanced else shared_seeds(len(ORDERS), MOST_SEEDS)
+    ends = [stop(method.sample("final"), asked) for [method] in table.sweeps(design, sweeps)]
+    return {
+        "coverage": np.mean([low <= table.truth[0] <= high for (low, high), _ in ends]),
+        "spent / needed": np.mean([end[1] for end in ends]) / needed(table, asked, is_balanced),
+    }
 
 
 def main(files, sweeps):

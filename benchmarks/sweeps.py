@@ -1,33 +1,70 @@
 """Sweeps that cost nothing: runs that are drawn from a table of all orders, real or made up."""
 
-import random
+import copy
 import sys
-from collections.abc import Sequence
-from itertools import permutations
+from collections.abc import Iterator, Sequence
+from itertools import chain, permutations
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from benchmarks.synthetic import Tree
-from orchestrator.statistics.samples import Grid, OwnSeeds
+from orchestrator.statistics import Design, MethodRuns
+from orchestrator.statistics.intervals import UNBOUNDED
+from orchestrator.statistics.scores import SCORES
 from orchestrator.study.allowed import AllowedOrders
-from orchestrator.study.designs import BalancedDesign
+from orchestrator.study.designs import BalancedDesign, BySeed, OrderDesign, Row
 
 SHAPES = {"early": (16, 8, 4, 2, 1), "even": (1, 1, 1, 1, 1), "late": (1, 2, 4, 8, 16)}
 """How the variance of the tree's noise, which is 1, is split among the five depths."""
 TASKS = "abcde"
+ALLOWED = AllowedOrders(TASKS)
 ORDERS = pd.Index([">".join(order) for order in permutations(TASKS)])
 TREE = Tree(len(TASKS))
 MADE_UP_SEEDS = 2000
+SWEEPS_PER_DRAW = 10
+"""So many sweeps have the same orders, and other seeds. Laying out a design is the slow part."""
+
+
+def shared_seeds(orders: int, seeds: int):
+    return lambda draw: [*chain(*OrderDesign(ALLOWED, draw).drawn(orders, range(seeds)))]
+
+
+def balanced(orders: int, repeats: int = 1):
+    return lambda draw: [*chain(*BalancedDesign(ALLOWED, draw, repeats=repeats).drawn(orders, ()))]
+
+
+def random_orders(orders: int):
+    """With a seed each, as in the usual loop."""
+    return lambda draw: BySeed(ALLOWED, seeds=[draw]).first(orders)
+
+
+def all_and_balanced(draw: int) -> list[Row]:
+    return [Row(-1, order, "all") for order in ALLOWED.all()] + balanced(40)(draw)
+
+
+DESIGNS = {
+    "all orders, 2 seeds": shared_seeds(120, 2),
+    "all orders, 3 seeds": shared_seeds(120, 3),
+    "20 orders, 3 seeds": shared_seeds(20, 3),
+    "balanced:10": balanced(10),
+    "balanced:20": balanced(20),
+    "balanced:40": balanced(40),
+    "balanced:10 repeats=2": balanced(10, 2),
+    "balanced:20 repeats=2": balanced(20, 2),
+    "all+balanced:40": all_and_balanced,
+    "20 random orders, a seed each": random_orders(20),
+}
 
 
 class Table:
     """Final scores by [method, order, seed]. Seeds are drawn from it with replacement."""
 
     def __init__(self, finals: np.ndarray, methods: Sequence[str] = ()) -> None:
-        self.finals, self.methods = finals, methods
+        self.finals, self.methods = finals, methods or [*map(str, range(len(finals)))]
         self.truth = finals.mean((1, 2))
+        self.order_sd = finals.mean(2).std(1, ddof=1)
         self.random = np.random.default_rng(0)
 
     @staticmethod
@@ -57,46 +94,39 @@ class Table:
         finals = np.array([*self.finals, self.finals[1] - self.finals[0]])
         return Table(finals, [*self.methods, "difference"])
 
-    def shared_seeds(self, orders: int, seeds: int) -> list[Grid]:
-        """`orders=sample:N`, for each method."""
-        rows = self.random.permutation(len(ORDERS))[:orders]
-        cells = np.ix_(rows, self._seeds(seeds))
-        tables = (pd.DataFrame(finals[cells], ORDERS[rows]) for finals in self.finals)
-        return [Grid(table, len(ORDERS), True) for table in tables]
+    def without_order_effects(self) -> "Table":
+        return Table(self.finals - self.finals.mean(2, keepdims=True), self.methods)
 
-    def balanced(self, orders: int) -> list[OwnSeeds]:
-        design = BalancedDesign(AllowedOrders(TASKS), int(self.random.integers(2**32)), 0)
-        chosen = design.first(orders)
-        return self._own_seeds([row.block for row in chosen], [row.order for row in chosen])
+    def coarse(self) -> "Table":
+        """Rounded to steps of twice the noise's standard deviation, so that many scores tie."""
+        step = 2 * np.sqrt(self.finals.var(2).mean(1))[:, None, None]
+        return Table((self.finals / step).round() * step, self.methods)
 
-    def random_orders(self, orders: int) -> list[OwnSeeds]:
-        """With a seed each, as in the usual loop."""
-        generator = random.Random(int(self.random.integers(2**32)))
-        drawn = [generator.sample(TASKS, len(TASKS)) for _ in range(orders)]
-        return self._own_seeds(range(orders), drawn)
-
-    def _own_seeds(self, blocks: Sequence[int], orders: Sequence[Sequence[str]]) -> list[OwnSeeds]:
-        rows = ORDERS.get_indexer([">".join(order) for order in orders])
-        numbers = np.arange(len(rows))
-        index = pd.MultiIndex([numbers, numbers, ORDERS], [blocks, numbers, rows])
-        runs = self.finals[:, rows, self._seeds(len(rows))]
-        return [OwnSeeds(pd.DataFrame(values, index), len(ORDERS), True) for values in runs]
-
-    def _seeds(self, number: int) -> np.ndarray:
-        return self.random.integers(self.finals.shape[2], size=number)
+    def sweeps(self, design, number: int) -> Iterator[list[MethodRuns]]:
+        """The runs of each method, in so many sweeps of a design."""
+        for sweep in range(number):
+            if sweep % SWEEPS_PER_DRAW == 0:
+                planned = _planned(design(int(self.random.integers(2**31))))
+                orders = ORDERS.get_indexer(planned.runs.order)
+                seeds = pd.factorize(planned.runs.seed)[0]
+            drawn = self.random.integers(self.finals.shape[2], size=seeds.max() + 1)
+            finals = self.finals[:, orders, drawn[seeds]]
+            yield [_scored(planned, *each) for each in zip(self.methods, finals, strict=True)]
 
 
-DESIGNS = {
-    "all orders, 2 seeds": lambda table: table.shared_seeds(120, 2),
-    "all orders, 3 seeds": lambda table: table.shared_seeds(120, 3),
-    "20 orders, 3 seeds": lambda table: table.shared_seeds(20, 3),
-    "20 orders, 5 seeds": lambda table: table.shared_seeds(20, 5),
-    "balanced:5": lambda table: table.balanced(5),
-    "balanced:10": lambda table: table.balanced(10),
-    "balanced:20": lambda table: table.balanced(20),
-    "balanced:40": lambda table: table.balanced(40),
-    "20 random orders, a seed each": lambda table: table.random_orders(20),
-}
+def _planned(rows: Sequence[Row]) -> MethodRuns:
+    runs = pd.DataFrame(rows, columns=["seed", "order", "order_source", "order_block"])
+    runs = runs.assign(order=runs.order.map(str), counted=True, **dict.fromkeys(SCORES, 0.0))
+    design, unused = Design.of(runs), [np.empty(0)] * 3
+    planned = MethodRuns("", {}, design, runs, *unused, "maximize", UNBOUNDED, "random")
+    planned.sample("final")  # Its copies then share the layout.
+    return planned
+
+
+def _scored(planned: MethodRuns, name: str, finals: np.ndarray) -> MethodRuns:
+    method = copy.copy(planned)
+    vars(method).update(name=name, runs=planned.runs.assign(final=finals))
+    return method
 
 
 def read_arguments(sweeps: int) -> tuple[list[str], int]:

@@ -28,7 +28,7 @@ from orchestrator.store import Store
 from orchestrator.study import load_study
 from orchestrator.study.fields import dotted, plain
 from orchestrator.wording import check_names, count
-from trainables import InputError, State, Trained, spelled, user_code
+from trainables import InputError, Order, State, Trained, spelled, user_code
 
 
 def run(study: str | Path | None = None, *arguments: str, **settings: Any) -> "Results":
@@ -128,7 +128,7 @@ class Results:
             return only_batch.graphs[0]
         rows = self.table("runs")[["method", "seed", "order", "order_source"]].to_numpy().tolist()
         specs = [
-            RunSpec(method, seed, tuple(order.split(">")), source)
+            RunSpec(method, seed, Order.parse(order), source)
             for method, seed, order, source in rows
         ]
         return Graph(study, compute, specs=specs)

@@ -20,7 +20,7 @@ from orchestrator.planning.costs import estimate
 from orchestrator.planning.explaining import describe_plan, notes_on
 from orchestrator.planning.graph import ScoredGraph
 from orchestrator.planning.plan import Plan, make_plan
-from orchestrator.results.folder import claimed, write_plan
+from orchestrator.results.folder import claimed, write_plan, write_planned_runs
 from orchestrator.results.outcomes import Result, SweepInfo
 from orchestrator.results.reruns import mark_finished, message_if_finished, set_scores_aside
 from orchestrator.samplers import Sampler, make_sampler
@@ -74,7 +74,8 @@ def run_study(study: Study) -> Ended:
             write_plan(out, sweep)
         if study.settings.dry_run:
             check(preview)
-            print(f"Dry run: wrote {out / 'plan.json'} and trained nothing.")
+            write_planned_runs(out, graphs)
+            print(f"Dry run: wrote {out / 'plan.json'} and planned_runs.csv, and trained nothing.")
             return Ended(out, True)
 
         from orchestrator.tracking import Tracker

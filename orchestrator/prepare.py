@@ -14,6 +14,7 @@ from orchestrator.planning.nodes import Compute, Prepared, RunSpec
 from orchestrator.study import load_study
 from orchestrator.study.search_space import SearchSpace
 from orchestrator.wording import count, size
+from trainables import Order
 
 
 @command(__doc__)
@@ -29,7 +30,7 @@ def main(arguments: Sequence[str]) -> int:
     preparations: dict[str, Prepared] = {}
     for varied in studies:
         # One order needs them all, and a budget may not have chosen any yet.
-        order, seed = tuple(varied.tasks), varied.settings.seeds[0]
+        order, seed = Order(varied.tasks), varied.settings.seeds[0]
         specs = [RunSpec(method, seed, order, "") for method in varied.methods]
         preparations |= Graph(varied, Compute("cpu", 1), specs=specs).preparations
     models = [

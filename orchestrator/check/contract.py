@@ -19,7 +19,7 @@ from orchestrator.planning.plan import make_plan
 from orchestrator.store import Store
 from orchestrator.study import Study
 from orchestrator.study.designs import OrderDesign
-from trainables import InputError
+from trainables import InputError, Order
 
 REPEATS = (
     "repeats: {} gave, in a new process, another '{}'. Draw only from the global generators, which "
@@ -38,9 +38,10 @@ def check(study: Study) -> Iterator[tuple[str, str]]:
     store = open_store([study])
     site = find_site("inline", replace(study.settings.resources, workers=1))
     check_gpu(site, study)
-    tasks = next(iter(study.orders), tuple(study.tasks))[:3]
+    tasks = Order(next(iter(study.orders), study.tasks)[:3])
     # Two that part at once, and two that end with the same set after the same first task.
-    orders = dict.fromkeys([tasks, (tasks[0], *tasks[:0:-1]), (*tasks[1::-1], *tasks[2:])], "list")
+    others = (tasks[0], *tasks[:0:-1]), (*tasks[1::-1], *tasks[2:])
+    orders = dict.fromkeys([tasks, *map(Order, others)], "list")
     settings = replace(study.settings, seeds=study.settings.seeds[:1], keep="none", share=True)
     settings = replace(settings, store=replace(settings.store, max_gb=10**6))
     design = OrderDesign(study.allowed, orders=orders)

@@ -16,9 +16,17 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from orchestrator.planning.nodes import Compute, Evaluation, Node, Prepared, Run, RunSpec, make_key
+from orchestrator.planning.nodes import (
+    Compute,
+    Evaluation,
+    Node,
+    Prepared,
+    Run,
+    RunSpec,
+    Steps,
+    make_key,
+)
 from orchestrator.store import Scores, StoredMetrics
-from orchestrator.study.allowed import Order
 from orchestrator.study.schema import Study
 from trainables import (
     AddedMetric,
@@ -55,8 +63,9 @@ def _specs_of(study: Study) -> list[RunSpec]:
     }
     for rows in study.design.drawn(study.design.size, study.settings.seeds):
         for spec in (RunSpec(method, *row) for row in rows for method in study.methods):
-            # A run that is there already keeps its source, and serves both.
-            specs[spec[:3]] = specs.get(spec[:3], spec)._replace(block=spec.block)
+            # A run that is there already serves a square too, and so keeps its source.
+            named = specs.get(spec[:3], spec)
+            specs[spec[:3]] = spec if spec.block is None else named._replace(block=spec.block)
     return list(specs.values())
 
 
@@ -248,11 +257,11 @@ class _Recipes:
         self.recipe = cache(self._recipe)
         self.evaluations = cache(self._evaluations)
 
-    def tasks_beside(self, prefix: Order) -> Order:
+    def tasks_beside(self, prefix: Steps) -> Steps:
         """The tasks whose data a node may read, sorted. Groups of classes differ by order."""
         return tuple(sorted(prefix if self.study.by_class else self.study.tasks))
 
-    def _recipe(self, kind: Kind, position: int, task: str, tasks: Order, split: Split) -> Recipe:
+    def _recipe(self, kind: Kind, position: int, task: str, tasks: Steps, split: Split) -> Recipe:
         method = self.method if kind == "consolidate" else self.acting(position)
         problem = self.study.problem
         needs = method.needs(problem, kind, task, split, self.seed, list(tasks))
@@ -274,7 +283,7 @@ class _Recipes:
         key, scope = self.graph.scoped(key, method, self.weights, kind, settings, prepared)
         return Recipe(key, prepared, scope)
 
-    def _evaluations(self, position: int, tasks: Order, is_final: bool) -> tuple[Evaluation, ...]:
+    def _evaluations(self, position: int, tasks: Steps, is_final: bool) -> tuple[Evaluation, ...]:
         """How the state after a position is scored. Added metrics are of the last state alone."""
         method, usual = self.acting(position), []
         # Most methods act alike at all later positions, and one recipe then serves them all.
@@ -300,15 +309,15 @@ class _Recipes:
 class _Tree:
     """The states of one method and seed: of all its orders, or of the one that is run `alone`."""
 
-    def __init__(self, graph: Graph, recipes: _Recipes, name: str, alone: Order | None) -> None:
+    def __init__(self, graph: Graph, recipes: _Recipes, name: str, alone: Steps | None) -> None:
         self.graph, self.recipes, self.name, self.alone = graph, recipes, name, alone
-        self._steps: dict[Order, tuple[Node, Sequence[Evaluation]]] = {}
-        self._states: dict[Order, Node] = {}
-        self._memories: dict[Order, Node] = {}
+        self._steps: dict[Steps, tuple[Node, Sequence[Evaluation]]] = {}
+        self._states: dict[Steps, Node] = {}
+        self._memories: dict[Steps, Node] = {}
         apart = recipes.apart()
         self._apart = apart and _Tree(graph, _Recipes(graph, apart, recipes.seed), name, None)
 
-    def step(self, prefix: Order) -> tuple[Node, Sequence[Evaluation]]:
+    def step(self, prefix: Steps) -> tuple[Node, Sequence[Evaluation]]:
         """A state that a run passes through, and so one that is scored."""
         if prefix not in self._steps:
             study, node = self.graph.study, self._state(prefix)
@@ -326,12 +335,12 @@ class _Tree:
             self._steps[prefix] = node, wanted
         return self._steps[prefix]
 
-    def _state(self, prefix: Order) -> Node:
+    def _state(self, prefix: Steps) -> Node:
         if prefix not in self._states:
             self._states[prefix] = self._fit(prefix and self.recipes.equivalent(prefix))
         return self._states[prefix]
 
-    def _fit(self, prefix: Order) -> Node:
+    def _fit(self, prefix: Steps) -> Node:
         if not prefix:
             salt = self.alone and [self.name, self.alone]
             start = self.graph.start(self.recipes.weights, self.recipes.seed, salt)
@@ -348,7 +357,7 @@ class _Tree:
         node.trains = method.trains(len(before)) and not self._apart
         return node
 
-    def _memory(self, prefix: Order) -> Node | None:
+    def _memory(self, prefix: Steps) -> Node | None:
         if prefix and prefix not in self._memories:
             state, earlier = self._state(prefix), self._memory(prefix[:-1])
             method = self.recipes.method
@@ -356,7 +365,7 @@ class _Tree:
         return self._memories.get(prefix)
 
     def _add(
-        self, kind: Kind, prefix: Order, method: Method, state: Node, memory: Node | None
+        self, kind: Kind, prefix: Steps, method: Method, state: Node, memory: Node | None
     ) -> Node:
         beside = self.recipes.tasks_beside(prefix)
         recipe = self.recipes.recipe(kind, len(prefix) - 1, prefix[-1], beside, "train")

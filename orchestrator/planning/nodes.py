@@ -7,8 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from orchestrator.study.allowed import Order
-from trainables import Json, Kind, Method, Preparation, Problem, Split, digest, short_step
+from trainables import Json, Kind, Method, Order, Preparation, Problem, Split, digest, short_step
+
+Steps = tuple[str, ...]
+"""Part of an order, such as its beginning."""
 
 MAX_NAME = 200
 """With its hash, a key must be short enough to name a file."""
@@ -55,7 +57,7 @@ class Node:
     key: str
     problem: Problem
     seed: int
-    prefix: Order = ()
+    prefix: Steps = ()
     """The tasks learned by its end. The fit with none is the untrained state, and is never run."""
     name: str = ""
     """A preparation's name, or that of the first method that asked for the node."""

@@ -61,8 +61,8 @@ def draw_extremes(graph: Graph, store: Store, findings: Findings) -> Drawings | 
         grid = method.grid("final")
         if not grid.values.size:  # Only the balanced runs beside it have ended.
             continue
-        own = method.runs.iloc[method.rows_of(grid)[:, 0]]
-        means = method.sign("final") * method.order_means("final")[grid.table.index].to_numpy()
+        own = method.runs.iloc[grid.iloc[:, 0]]
+        means = method.sign("final") * method.order_means("final")[grid.index].to_numpy()
         picks = {means.argmin(): "worst order", means.argmax(): "best order"}
         for row, which in picks.items():
             seed, order = own.seed.iloc[row], own.order.iloc[row]

@@ -17,7 +17,7 @@ HEADINGS = {
     **dict.fromkeys(("arm", "better"), "method"),
     **{"worse": "against", "difference": "better by", "low": "95% interval", "margin": "±"},
     **{"order_position": "position", "order_effect": "effect", "order_p": "p"},
-    **{"sd": "standard deviation"},
+    **{"sd": "standard deviation", "order_sd_low": "95% interval"},
 }
 """How a table heads a column of numbers, if not by its name."""
 
@@ -41,8 +41,8 @@ def cells_of(rows: pd.DataFrame, names: Sequence[str], digits: int) -> pd.DataFr
     """These columns as text. `low` stands for the interval, and `significant` for its test."""
 
     def cell(row: Mapping[str, Any], name: str) -> str:
-        if name == "low":
-            return span(row["low"], row["high"], digits)
+        if name.endswith("low"):
+            return span(row[name], row[name.replace("low", "high")], digits)
         if name == "significant":
             is_clear = row["low"] > 0 or row["high"] < 0
             return ABSENT if pd.isna(row["low"]) else "yes" if is_clear else "no"

@@ -43,7 +43,7 @@ class Metric:
             means = means_so_far(method.matrices, weights, method.seen)
             if self.tasks:
                 method = replace(method, runs=method.runs.assign(final=means[:, -1]))
-            complete = method.sample("final").complete
+            complete = method.sample("final").layout.complete
             for step, estimate in enumerate(map(method.estimate, means.T), 1):
                 rows.append(
                     (self.name, method.label, step, estimate.mean, *estimate.interval(), complete)

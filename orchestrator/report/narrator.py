@@ -15,6 +15,10 @@ from orchestrator.report.verdict import verdict
 from orchestrator.statistics.comparisons import PAPER_ORDERS
 from orchestrator.wording import count
 
+ORDER_SD = (
+    "Order sd is the standard deviation of the orders' true means, and noise sd that of one "
+    "order's seeds."
+)
 MAX_SPELLED = 10**15
 """A larger number of orders is written with an exponent."""
 
@@ -59,17 +63,10 @@ def _overview(findings: Findings) -> Table:
         runs=final.orders * final.seeds_per_order,
         final=final["mean"],
         forgetting=final.arm.map(findings.rows("forgetting").set_index("arm")["mean"]),
-        noise=final.noise_floor,
     )
-    shown = ["method", "runs", "final", "low", "forgetting", "range", "noise"]
-    key = []
-    if final["range"].notna().any():
-        key.append("The range is from the worst order to the best.")
-    if final.noise_floor.notna().any():
-        key.append("Noise is the range that training noise alone would give.")
-    return without_gaps(
-        Table("overview", "", " ".join(key), cells_of(rows, shown, findings.digits))
-    )
+    shown = ["method", "runs", "final", "low", "forgetting", "order_sd", "noise_sd"]
+    key = ORDER_SD if final.order_sd.notna().any() else ""
+    return without_gaps(Table("overview", "", key, cells_of(rows, shown, findings.digits)))
 
 
 def coverage(findings: Findings) -> str:
@@ -80,10 +77,10 @@ def coverage(findings: Findings) -> str:
         tasks = f"{len(design.tasks):,} classes in {count(design.steps, 'step')},"
     elif design.steps == 1:
         return f"the one task with {seeds}"
-    if row.design == "balanced":
-        return f"{count(row.orders, 'order')} of {tasks} with a seed each"
     if row.own_seeds:
         seeds = "a seed each" if row.seeds_per_order == 1 else f"{seeds} of their own each"
+    if row.design == "balanced":
+        return f"{count(row.orders, 'order')} of {tasks} with {seeds}"
     every = count(design.possible, "allowed order" if design.is_restricted else "order")
     if design.possible > MAX_SPELLED:
         every = f"{Decimal(design.possible):.0e} orders"
@@ -102,7 +99,7 @@ def _basis(findings: Findings) -> str:
     best, text = findings.ranked.iloc[0], f"Over {coverage(findings)}."
     if findings.design.has_shared_seed_runs:
         orders, seeds = count(best.spread_orders, "order"), count(best.spread_seeds, "seed")
-        text += f" The scores of single orders are from {orders} with {seeds}."
+        text += f" The scores of single orders also use {orders} with {seeds}."
     return text
 
 
@@ -115,7 +112,8 @@ def _warnings(findings: Findings) -> Iterator[str]:
         )
     # Independent runs on random orders estimate the same mean, whichever orders they met.
     are_drawn = final.own_seeds.all() and all(method.design.is_random for method in shown)
-    run_sets = {frozenset(method.grid("final").table.stack().index) for method in shown}
+    layouts = (method.sample("final").layout for method in shown)
+    run_sets = {frozenset(layout.runs.order + " " + layout.runs.replicate) for layout in layouts}
     if len(run_sets) > 1 and not are_drawn:
         yield (
             "The methods were not all scored on the same orders and seeds, so their means are "
@@ -146,6 +144,8 @@ def _limits(findings: Findings) -> Iterator[str]:
         yield f"With one seed there is no interval{which}: orders share their training noise."
     elif (final.low.isna() & (final.orders == 1) & (final.design != "fixed")).any():
         yield "One order cannot give an interval for the mean over all orders."
+    elif final.low.isna().any():
+        yield "A mean has no interval where too few independent runs differ."
     elif (shared.seeds == 2).any():
         yield "With two seeds, an interval can be far too wide or too narrow; add a third."
     if findings.design.steps > 1 and (picked := [*final.arm[final.design == "fixed"]]):

@@ -20,6 +20,7 @@ from orchestrator.report.formats import as_markdown
 from orchestrator.report.main_tables import main_tables
 from orchestrator.report.narrator import Narration, narrate
 from orchestrator.report.paper import Chart, paper_style
+from orchestrator.report.procedures import procedures
 from orchestrator.report.tables import of_methods, of_orders
 from orchestrator.results.folder import replacing
 
@@ -43,8 +44,9 @@ SECTIONS = {
     ),
     "effects": Section(
         "Effects of order",
-        "tables/found figures/positions figures/pairs tables/late tables/together",
-        "tables/order_effects tables/extremes tables/spread tables/variance tables/disparity",
+        "tables/order_effects tables/found figures/positions figures/pairs tables/late "
+        "tables/together",
+        "tables/extremes tables/spread tables/variance tables/disparity",
     ),
     "predictions": Section("Predictions", "figures/predictions"),
 }
@@ -68,6 +70,7 @@ class Report(NamedTuple):
 def make_report(findings: Findings, extras: Extras) -> Report:
     about, exhibits = findings.about, Exhibits(findings.about.disclaimer)
     exhibits.add_numbers("summary", findings.summary)
+    exhibits.files["methods.md"] = f"{procedures(findings)}\n".encode()
     if findings.methods:
         for name, numbers in findings.numbers.items():
             exhibits.add_numbers(f"tables/{name}", numbers)

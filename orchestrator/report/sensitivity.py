@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import fdtrc
 
 from orchestrator.planning.graph import ScoredGraph
 from orchestrator.results.items import validation_items
@@ -19,7 +18,13 @@ from orchestrator.results.outcomes import Search
 from orchestrator.results.tables import run_table, score_table
 from orchestrator.results.trials import Trial, over_orders
 from orchestrator.statistics.bootstrap import bootstrap_items
-from orchestrator.statistics.intervals import ALPHA, estimate_mean
+from orchestrator.statistics.intervals import (
+    ALPHA,
+    Estimate,
+    VarianceComponent,
+    error_of_mean,
+    f_test,
+)
 from orchestrator.statistics.scores import direction_in
 from orchestrator.store import Store
 from orchestrator.study.space import Range
@@ -157,7 +162,11 @@ class Sensitivity:
             centre, margin = self._scores[self.centre.number].get(name, unknown), math.nan
             if self.settings.paired_over == "seeds" and not self._has_idle_seeds:
                 differences = (own.by_seed - centre.by_seed).to_numpy(float)
-                margin = np.ptp(estimate_mean(differences[None], 1).interval()) / 2
+                margin = (
+                    float(Estimate(0, [error_of_mean(differences)]).margin())
+                    if own is not centre
+                    else 0
+                )
             elif own.items is not None and centre.items is not None:
                 both = pd.concat([own.items.assign(method="own"), centre.items.assign(method="-")])
                 margin = bootstrap_items(both, split="val").margin.iloc[-1]
@@ -206,7 +215,7 @@ class Sensitivity:
 
 
 def _f_test(values: pd.DataFrame, groups: pd.Series) -> float:
-    """Whether groups of rows differ, with each column as a block. Below 1e-18 is rounding error."""
+    """Whether groups of rows differ, with each column as a block."""
     centred, between = values - values.mean(), groups.nunique() - 1
     freedom = values.size - values.shape[1] - between
     if between < 1 or freedom < 1:
@@ -214,7 +223,7 @@ def _f_test(values: pd.DataFrame, groups: pd.Series) -> float:
     means = centred.mean(axis=1).groupby(groups).transform("mean")
     effect = values.shape[1] * (means**2).sum() / between
     noise = (centred.sub(means, axis=0) ** 2).to_numpy().sum() / freedom
-    return 1 if effect < 1e-18 else float(fdtrc(between, freedom, effect / max(noise, 1e-18)))
+    return f_test(VarianceComponent(effect, between), VarianceComponent(noise, freedom))
 
 
 def _table(rows: list[dict], columns: list[str]) -> pd.DataFrame:

@@ -6,6 +6,7 @@ import pandas as pd
 
 from orchestrator.report.findings import Findings
 from orchestrator.report.formats import ABSENT, Table, cells_of, listed, percent
+from orchestrator.report.narrator import ORDER_SD
 from orchestrator.statistics import precision_table
 from orchestrator.statistics.classes import MIN_GROUPINGS
 from orchestrator.statistics.comparisons import PAPER_ORDERS
@@ -45,8 +46,7 @@ def _comparisons(findings: Findings, left_out: str) -> Table:
     how = "on the same orders and seeds" if pairs.paired.all() else "on any runs that they share"
     caption = f"Methods compared {how}. Final is the primary score, and forgetting is secondary."
     if (family := pairs.corrected_for.max()) > 1:
-        test = "Dunnett" if findings.about.compare_with else "Tukey"
-        caption += f" Each score's {family} comparisons are corrected together ({test})."
+        caption += f" Each score's {family} comparisons are corrected together (Bonferroni)."
     if family > pairs.primary.sum():
         caption += " Only the leader's pairs are listed."
     caption += (
@@ -104,19 +104,16 @@ def _precision(findings: Findings) -> Table:
 
 def of_orders(findings: Findings) -> Iterator[Table]:
     rows = _summary_of(findings, HEADLINE)
-    what = "group of classes" if findings.design.has_groups else "task"
     caption = (
-        f"A test of whether it matters which {what} stands in some position, corrected for the "
-        "number of positions. The effect is the gap between the best and the worst in one "
-        "position, less what noise adds to it. That position is named if the orders can tell."
+        f"{ORDER_SD} The p-value is of the hypothesis that order has no effect, and is not "
+        "corrected for the number of methods. The effect is the gap between the best and the "
+        "worst task in one position, less what noise adds to it."
     )
-    tested = rows.dropna(subset="order_p").astype({"order_position": "Int64"})
-    if (
-        findings.design.has_groups
-    ):  # Groups that never repeat sort the orders alike in every position.
-        tested["order_position"] = None
-    shown = ["order_position", "order_effect", "order_p"]
-    yield _of_summary(findings, "order_effects", "Does the order matter?", caption, tested, shown)
+    tested = rows.dropna(subset=["order_sd", "order_p"], how="all")
+    tested = tested.astype({"order_position": "Int64"})
+    shown = ["order_sd", "order_sd_low", "order_sd_high", "noise_sd", "order_p"]
+    shown += ["order_position", "order_effect"]
+    yield _of_summary(findings, "order_effects", "How much order matters", caption, tested, shown)
 
     rows = rows[rows.spread_orders > 1]
     caption = (
@@ -234,5 +231,5 @@ def _of_summary(
     """A table of some of summary.csv's rows and columns."""
     columns = ["score", "arm", *shown]
     numbers = findings.summary.loc[rows.index, [*columns, "complete"]]
-    cells = cells_of(rows, [column for column in columns if column != "high"], findings.digits)
+    cells = cells_of(rows, [name for name in columns if not name.endswith("high")], findings.digits)
     return Table(name, title, caption, cells, 2, numbers)

@@ -6,6 +6,8 @@ import pandas as pd
 
 from orchestrator.report.findings import Findings
 from orchestrator.report.formats import fixed, interval_aside, listed, listing, span
+from orchestrator.statistics.advice import with_repeats
+from orchestrator.statistics.comparisons import swaps
 from orchestrator.statistics.intervals import ALPHA
 from orchestrator.wording import count
 
@@ -14,7 +16,7 @@ def verdict(findings: Findings) -> list[str]:
     """No sentence claims more than its numbers allow."""
     if len(findings.ranked):
         which = _trivial_winner(findings) or _which(findings)
-        sentences = [which, _by_how_much(findings), _order(findings), _references(findings)]
+        sentences = [which, _by_how_much(findings), *_order(findings), _references(findings)]
     elif findings.has_unsearched_scores:
         sentences = ["Some runs have a final score, but none of those that the means rest on."]
     elif findings.runs.final.notna().any():
@@ -86,7 +88,7 @@ def _by_how_much(findings: Findings) -> str:
         return f"{leader} is behind the reference {rival} by {size}{gap}."
     if lead.difference < 0:
         return f"On the runs that they share, however, {named} is ahead of {leader} by {size}."
-    if lead.difference == lead.low == lead.high == 0:
+    if lead.difference == 0 and lead.p == 1 and not lead.high > 0:
         return f"{leader} and {named} score the same in every run that they share."
     if pd.isna(lead.low):
         return f"{leader} is ahead of {named} by {size}, but there are too few runs for a test."
@@ -133,34 +135,68 @@ def _found_orders(findings: Findings) -> Iterator[str]:
         )
 
 
-def _order(findings: Findings) -> str:
-    best, others = findings.ranked.iloc[0], findings.ranked.iloc[1:]
+def _order(findings: Findings) -> Iterator[str]:
+    """Of every method that is not trivial, with the test corrected for their number."""
     if findings.design.steps == 1:
-        return ""
-    if best.orders < 2:
-        return "One order cannot show whether the order matters."
-    extent = f"from {span(best.worst, best.best, findings.digits)}"
-    if pd.isna(best.order_p) and pd.isna(best["range"]):
-        return f"There are too few runs to tell whether the order matters to {best.arm}."
-    if pd.isna(best.order_p) and best["range"] > 1e-9:
-        return f"Orders run {extent} for {best.arm}, with too few runs to tell that from noise."
-    # The other method is picked for its effect, so its test is corrected for their number.
-    affected = others[others.order_p * len(others) < ALPHA].nlargest(1, "order_effect")
-    effects = [_effect(findings, row) for _, row in affected.iterrows()]
-    if best.order_p < ALPHA:
-        return f"Order matters: {', and '.join([_effect(findings, best), *effects])}."
-    is_flat = best["range"] <= 1e-9  # A range that is missing is not zero.
-    text = f"Order makes no {'' if is_flat else 'detectable '}difference to {best.arm}"
-    if effects:
-        return f"{text}, but {effects[0]}."
-    return f"{text}, whose orders run {extent}." if best["range"] > 1e-9 else f"{text}."
+        return
+    real = findings.ranked[~findings.ranked.arm.isin(findings.baselines)]
+    real = real if len(real) else findings.ranked
+    matters = real.order_p * real.order_p.count() < ALPHA
+    is_flat = ~matters & (real["range"] <= 1e-9)
+    is_known = real.order_sd_high.notna()
+    if matters.any():
+        yield _how_much(findings, real[matters])
+    if len(rows := real[is_known & ~matters & ~is_flat]):
+        yield (
+            f"Order has no significant effect on {listing([*rows.arm])}, whose orders may have a "
+            f"standard deviation of up to {fixed(rows.order_sd_high.max(), findings.digits)}."
+        )
+    if is_flat.any():
+        yield f"Order makes no difference to {listing([*real.arm[is_flat]])}."
+    if len(rows := real[~is_known & ~is_flat]):
+        yield _cannot_tell(findings, rows)
+    if len(real) > 1 and (is_known | is_flat).sum() > 1:
+        yield _ranking(findings, real)
 
 
-def _effect(findings: Findings, row: pd.Series) -> str:
-    size = f"by {fixed(row.order_effect, findings.digits)} for {row.arm}"
-    # Where groups of classes do not repeat, no one position can be singled out.
-    if pd.isna(row.order_position) or findings.design.has_groups:
-        return f"orders differ {size}"
-    ends = {1: "first task", findings.design.steps: "last task"}
-    place = ends.get(row.order_position, f"task in position {row.order_position:.0f}")
-    return f"the choice of the {place} moves the score {size}"
+def _how_much(findings: Findings, rows: pd.DataFrame) -> str:
+    digits, text = findings.digits, f"Order matters for {listing([*rows.arm])}"
+    most = rows.sort_values(["order_sd", "order_effect"], ascending=False).iloc[0]
+    text += f", and most for {most.arm}" * (len(rows) > 1)
+    parts = []
+    if pd.notna(most.order_sd_high):
+        parts.append(
+            f"its orders have a standard deviation of {fixed(most.order_sd, digits)} "
+            f"({span(most.order_sd_low, most.order_sd_high, digits)}), beside "
+            f"{fixed(most.noise_sd, digits)} from training noise"
+        )
+    if pd.notna(most.order_position):
+        ends = {1: "first task", findings.design.steps: "last task"}
+        place = ends.get(most.order_position, f"task in position {most.order_position:.0f}")
+        size = fixed(most.order_effect, digits)
+        parts.append(f"the choice of the {place} moves its score by {size}")
+    return f"{text}: {', and '.join(parts)}." if parts else f"{text}."
+
+
+def _cannot_tell(findings: Findings, rows: pd.DataFrame) -> str:
+    text = f"These runs cannot tell how much order matters for {listing([*rows.arm])}"
+    method = findings.labelled[rows.arm.iloc[0]]
+    if method.has_idle_seeds:  # A warning says what to do.
+        return f"{text}."
+    if rows.order_sd.notna().any():
+        return f"{text}, since the seeds may have tied by luck. More seeds could."
+    lack = "there is only one" if rows.orders.iloc[0] < 2 else "no order has two seeds"
+    if findings.about.sweep:
+        return f"{text}, since {lack}. Add {with_repeats(method)} to the command to find out."
+    return f"{text}, since {lack}. Run several orders with two seeds each to find out."
+
+
+def _ranking(findings: Findings, real: pd.DataFrame) -> str:
+    pairs: dict[str, list[str]] = {"yes": [], "no": [], "unknown": []}
+    for first, second, answer in swaps([findings.labelled[label] for label in real.arm]):
+        pairs[answer].append(f"{second} ahead of {first}")
+    if pairs["yes"]:
+        return f"Order can change the ranking: some orders put {listing(pairs['yes'], 'or')}."
+    if pairs["unknown"]:
+        return f"These runs cannot tell whether some order puts {listing(pairs['unknown'], 'or')}."
+    return "Order is unlikely to change the ranking."

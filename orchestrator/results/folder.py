@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import csv
 import errno
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import TYPE_CHECKING
 import yaml
 from filelock import FileLock, Timeout
 
+from orchestrator.planning.graph import Graph
 from orchestrator.results.outcomes import ExecutionSummary, SweepInfo
 from orchestrator.store.contents import LOGS
 from orchestrator.study import Study
@@ -25,8 +27,8 @@ if TYPE_CHECKING:  # A dry run writes its plan without waiting for pandas.
     from orchestrator.results.about import About
 
 FORMAT = 1
-PLANNED = ("plan.json", "study.yaml")
-REPORT = ("report.html", "verdict.md", "summary.csv", "figures", "tables")
+PLANNED = ("plan.json", "study.yaml", "planned_runs.csv")
+REPORT = ("report.html", "verdict.md", "methods.md", "summary.csv", "figures", "tables")
 TABLES = (
     "scores.csv",
     "runs.csv",
@@ -101,6 +103,22 @@ def write_plan(out: Path, sweep: SweepInfo) -> None:
         file.write_text(json.dumps(named | asdict(costs), indent=2) + "\n")
     with replacing(out / "study.yaml") as file:
         file.write_text(yaml.safe_dump(study.resolved, sort_keys=False))
+
+
+def write_planned_runs(out: Path, graphs: Iterable[Graph]) -> None:
+    """For someone who wants only the design, and runs it in a loop of their own."""
+    rows = dict.fromkeys(
+        (run.method, run.seed, ">".join(run.order), run.source, run.block)
+        for graph in graphs
+        for run in graph.runs
+    )
+    with (
+        replacing(out / "planned_runs.csv") as path,
+        path.open("w", -1, "utf-8", newline="") as file,
+    ):
+        csv.writer(file).writerows(
+            [("method", "seed", "order", "order_source", "order_block"), *rows]
+        )
 
 
 def write_scores(out: Path, scores: pd.DataFrame, about: About | None = None) -> None:

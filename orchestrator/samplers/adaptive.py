@@ -15,10 +15,9 @@ from orchestrator.results.outcomes import Result
 from orchestrator.samplers.base import Batch, Batches, Sampler, describe_runs
 from orchestrator.store import Scores
 from orchestrator.study import Study
-from orchestrator.study.allowed import Order
 from orchestrator.study.fields import plain
 from orchestrator.wording import duration
-from trainables import InputError, Json, digest
+from trainables import InputError, Json, Order, digest
 
 Group = Sequence[RunSpec]
 """Runs that count together or not at all, such as one order for every method and seed. That keeps
@@ -182,7 +181,7 @@ class AdaptiveSampler(Sampler):
     def _work_id(self) -> str:
         """A hash of all that decides the sampler's choices, apart from its budget."""
         design, settings = self.design, self.study.settings
-        one_order = self.graph([self.group(tuple(design.allowed.tasks), "", settings.seeds)])
+        one_order = self.graph([self.group(design.allowed.tasks, "", settings.seeds)])
         rules = [settings.restrict, settings.until, settings.order_search, settings.order_seed]
         rules += [*self.identity(), *design.identity()]
         if (design.has_own_seeds or settings.orders.sampler) and self.seeds != sorted(self.seeds):

@@ -89,11 +89,16 @@ class FixedSampler(Sampler):
 
 def describe_runs(graph: Graph) -> dict[str, str]:
     study = graph.study
-    shared = [run for run in graph.runs if run.source != "balanced"]
-    balanced = {run.seed for run in graph.runs if run.block is not None}
+    source, repeats = study.design.source, study.design.repeats
+    is_own = study.design.has_own_seeds
+    shared = [run for run in graph.runs if not (is_own and run.source == source)]
+    own = {run.seed for run in graph.runs if run.block is not None or run.source == source}
     terms = [_orders_by_seeds(shared)] if shared else []
-    if balanced:
-        terms.append(f"{count(len(balanced), 'balanced order')} with a seed each")
+    if is_own and own:
+        orders = count(
+            len(own) // repeats, "random order" if source == "sample" else f"{source} order"
+        )
+        terms.append(f"{orders} with {'a seed' if repeats == 1 else f'{repeats} seeds'} each")
     if in_both := {run.seed for run in shared if run.block is not None}:
         terms[-1] += f", less {len(in_both)} in both"
     of_a_method = terms[0] if len(terms) == 1 else f"[{' + '.join(terms)}]"

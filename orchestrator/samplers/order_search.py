@@ -18,10 +18,9 @@ from orchestrator.samplers.base import Batches
 from orchestrator.samplers.thompson import ThompsonSampling
 from orchestrator.statistics.scores import better_sign, matrix_scores, step_weights
 from orchestrator.study import Study
-from orchestrator.study.allowed import Order
 from orchestrator.study.orders import MAX_STAGES
 from orchestrator.wording import count
-from trainables import ITEM_COUNT, InputError, Json, Split
+from trainables import ITEM_COUNT, InputError, Json, Order, Split
 
 Extremes = Mapping[tuple[str, str], Order]
 """Orders by method, and by "worst" or "best"."""
@@ -50,7 +49,7 @@ class OrderSearch(AdaptiveSampler):
 
         self._seed, *other_seeds = study.settings.seeds
         seeds = [*other_seeds, *self.fresh_seeds(settings.fresh_seeds - len(other_seeds))]
-        tasks = tuple(study.allowed.tasks)
+        tasks = study.allowed.tasks
         one_order = self.graph([self.group(tasks, "search", [self._seed])]).runs
         per_order = sum(node.trains for run in one_order for node in run.nodes())
         per_seed = (len(self._signs) + 1) * per_order
@@ -77,10 +76,10 @@ class OrderSearch(AdaptiveSampler):
             what = "an order search's first runs and confirming its finds"
             raise self.budget_too_small(groups, what, self._spare)
         # The time for confirming must be set aside now, so any two orders stand in for the finds.
-        tasks = tuple(self.study.allowed.tasks)
+        tasks = self.study.allowed.tasks
         stand_ins = {
             (method, which): order
-            for which, order in zip(self._signs, (tasks, tasks[::-1]), strict=False)
+            for which, order in zip(self._signs, (tasks, Order(tasks[::-1])), strict=False)
             for method in self.study.methods
         }
         confirmation = self.graph(self._confirming_groups(stand_ins))

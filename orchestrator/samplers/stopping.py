@@ -16,13 +16,12 @@ from orchestrator.samplers.base import Batches
 from orchestrator.statistics import split_into_arms
 from orchestrator.statistics.comparisons import Comparison, find_control
 from orchestrator.statistics.precision import (
-    Question,
     balanced_sizes,
     first_balanced_size,
-    sample_of,
     shared_seed_sizes,
     width_of,
 )
+from orchestrator.statistics.samples import Sample
 from orchestrator.study.orders import MAX_STAGES
 from orchestrator.study.schema import Until
 from orchestrator.wording import count
@@ -59,7 +58,7 @@ class StoppingRule(AdaptiveSampler):
             reason = f"short of its aim, with the budget of {self.budget}"
         else:
             reason = "short of its aim, unable to grow"
-        found = "has no interval" if math.isnan(width) else f"has a 95% interval {width:.3g} wide"
+        found = f"has a 95% interval {width:.3g} wide" if width < math.inf else "has no interval"
         self.ending.append(
             f"The stopping rule ended at interim analysis {self.interim_analyses}, {reason}: "
             f"{self._subject} {found}, and {aim:g} was asked for."
@@ -90,21 +89,22 @@ class StoppingRule(AdaptiveSampler):
 
     def _analyse(self) -> tuple[float, tuple[int, int] | None]:
         """The widest interval as the report would give it, and the orders and seeds to try next."""
-        study, design, questions = self.study, self.design, self._questions()
-        widths = [float(width_of(question)) for question in questions]
-        if not widths or any(map(math.isnan, widths)):
+        study, design, samples = self.study, self.design, self._watched()
+        if not samples or not all(sample.estimate().components for sample in samples):
             return math.nan, None
-        tasks, had = len(study.tasks), sample_of(questions[0]).shape[0]
+        widths = [float(width_of(sample)) for sample in samples]
+        tasks, had = len(study.tasks), samples[0].layout.shape[0]
         if design.has_own_seeds:
-            sizes = balanced_sizes(questions, tasks, design.block_size, had, design.max_drawn)
+            sizes = balanced_sizes(samples, tasks, design.block_size, had, design.max_drawn)
         else:
-            sizes = shared_seed_sizes(questions, tasks, design.max_drawn)
+            sizes = shared_seed_sizes(samples, tasks, design.max_drawn)
         size = sizes.towards(self._until.width or 0)
-        if not size or size.orders * size.seeds * tasks * len(study.methods) > MAX_STAGES:
+        stages_of_a_seed = design.repeats * tasks * len(study.methods)
+        if not size or size.orders * size.seeds * stages_of_a_seed > MAX_STAGES:
             return max(widths), None
         return max(widths), (self.orders + size.orders - had, size.seeds)
 
-    def _questions(self) -> list[Question]:
+    def _watched(self) -> list[Sample]:
         study, until = self.study, self._until
         scores = score_table(scored := self.result().scored)
         every_method = split_into_arms(
@@ -116,7 +116,7 @@ class StoppingRule(AdaptiveSampler):
         control = find_control(every_method, study.settings.compare_with)
         comparison = Comparison(every_method, until.score, control)
         pair = [methods[name] for name in until.difference]
-        return [comparison.lead(*pair)] if {*pair} <= {*comparison.ranked} else []
+        return [comparison.lead(*pair).sample] if {*pair} <= {*comparison.ranked} else []
 
     @property
     def _until(self) -> Until:

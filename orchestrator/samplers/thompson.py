@@ -16,8 +16,8 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse.linalg import LinearOperator, cg
 
 from orchestrator.statistics.scores import matrix_scores
-from orchestrator.study.allowed import AllowedOrders, Order
-from trainables import Direction, group_of, members_of
+from orchestrator.study.allowed import AllowedOrders
+from trainables import Direction, Order, group_of, members_of
 
 RANDOM_STARTS, CLIMBERS, MAX_NEIGHBOURS, CLASS_SWAPS = 40, 2, 150, 30
 SHARED = 0.5
@@ -111,12 +111,14 @@ class ThompsonSampling:
         places, neighbours = range(len(order)), list[Order]()
         for origin in places:
             rest = order[:origin] + order[origin + 1 :]
-            neighbours += [(*rest[:target], order[origin], *rest[target:]) for target in places]
+            neighbours += [
+                Order((*rest[:target], order[origin], *rest[target:])) for target in places
+            ]
         for second in places:
             for first in range(second - 1):
                 swapped = list(order)
                 swapped[first], swapped[second] = order[second], order[first]
-                neighbours.append(tuple(swapped))
+                neighbours.append(Order(swapped))
         chosen = self._generator.sample(neighbours, min(len(neighbours), MAX_NEIGHBOURS))
         if not self.allowed.rotates:
             chosen = [neighbour for neighbour in chosen if neighbour in self.allowed]
@@ -130,7 +132,7 @@ class ThompsonSampling:
         leaving = [group.pop(self._generator.randrange(len(group))) for group in groups]
         for place, group, entering in zip(places, groups, leaving[::-1], strict=True):
             steps[place] = group_of([*group, entering])
-        return tuple(steps)
+        return Order(steps)
 
 
 class ScoreModel:
@@ -154,7 +156,7 @@ class ScoreModel:
         is_new = np.tri(len(order) + 1, len(order), k=-1, dtype=bool)
         is_new[: self.steps_seen(order) + 1] = False
         self._matrices.setdefault(order, np.where(is_new, matrix, np.nan))
-        self._prefixes |= {order[: step + 1] for step in range(len(order))}
+        self._prefixes |= {Order(order[: step + 1]) for step in range(len(order))}
 
     def steps_seen(self, order: Order) -> int:
         return sum(order[: step + 1] in self._prefixes for step in range(len(order)))

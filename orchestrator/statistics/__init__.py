@@ -9,9 +9,8 @@ from orchestrator.statistics.bootstrap import bootstrap_items
 from orchestrator.statistics.classes import late_effects, together_effects
 from orchestrator.statistics.comparisons import compare
 from orchestrator.statistics.design import Design
-from orchestrator.statistics.intervals import Estimate, estimate_mean
+from orchestrator.statistics.intervals import Estimate
 from orchestrator.statistics.methods import MethodRuns, split_into_arms
-from orchestrator.statistics.samples import Grid
 from orchestrator.statistics.summary import order_table, summarise
 from orchestrator.statistics.tasks import (
     disparity,

@@ -1,4 +1,4 @@
-"""The cheapest design that would narrow the leader's mean, and its lead."""
+"""The cheapest design that would narrow an interval, or tell order from noise."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -11,17 +11,14 @@ from orchestrator.statistics.comparisons import Comparison, find_control
 from orchestrator.statistics.methods import MethodRuns
 from orchestrator.statistics.precision import (
     MAX_ORDERS,
-    Question,
     balanced_sizes,
     expected_stages,
     first_balanced_size,
-    sample_of,
     shared_seed_sizes,
     width_of,
 )
-from orchestrator.statistics.samples import Grid, Sample
+from orchestrator.statistics.samples import Layout, Sample
 from orchestrator.statistics.scores import HEADLINE
-from trainables import Order
 
 WIDTHS = 3
 """How many narrower intervals are offered."""
@@ -44,63 +41,72 @@ def precision_table(
         for first, second in comparison.listed()[:1]:
             if (lead := comparison.lead(first, second)).is_paired:
                 named = {"score": score, "arm": first.label, "against": second.label}
-                rows += [named | row for row in _rows(first, lead)]
+                rows += [named | row for row in _rows(first, lead.sample)]
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
-def _rows(method: MethodRuns, question: Question) -> Iterator[dict[str, Any]]:
-    sample, now = sample_of(question), width_of(question)
-    if sample.shape[0] < 2 or not sample.complete or not now > 1e-9:
+def with_repeats(method: MethodRuns) -> str:
+    """The arguments that give orders a second seed for the fewest new trainings."""
+    design, layout = method.design, method.sample("final").layout
+    if design.kind == "balanced" and layout.shape[0] > 1:
+        return "repeats=2"
+    orders = first_balanced_size(design.block_size, design.has_groups)
+    can_add_a_seed = layout.shape[0] > 1 and not layout.own_seeds
+    if can_add_a_seed and (not design.is_random or _stages(layout) <= 2 * orders * design.steps):
+        seeds = sorted({*map(int, layout.runs.seed)})
+        return f"seeds={','.join(map(str, [*seeds, seeds[-1] + 1]))}"
+    return f"orders=balanced:{orders} repeats=2"
+
+
+def _rows(method: MethodRuns, sample: Sample) -> Iterator[dict[str, Any]]:
+    now = float(width_of(sample))
+    if sample.layout.shape[0] < 2 or not sample.layout.complete or not 1e-9 < now < math.inf:
         return
     for width in _round_below(now):
-        designs = [*_balanced(method, question, width), *_more_of_the_same(method, question, width)]
+        designs = [*_balanced(method, sample, width), *_more_of_the_same(method, sample, width)]
         if designs:
             cheapest = min(designs, key=lambda design: design["new_trainings"])
             yield {"width_now": now, "width": width} | cheapest
 
 
-def _balanced(method: MethodRuns, question: Question, width: float) -> Iterator[dict[str, Any]]:
-    tasks, block = method.design.steps, method.design.block_size
-    sample = sample_of(question)
-    had = (
-        sample.shape[0] if method.design.kind == "balanced" and not isinstance(sample, Grid) else 0
-    )
-    least = max(had + 1, first_balanced_size(block, method.design.has_groups))
-    if size := balanced_sizes([question], tasks, block, least, MAX_ORDERS).cheapest(width):
+def _balanced(method: MethodRuns, sample: Sample, width: float) -> Iterator[dict[str, Any]]:
+    design, layout = method.design, sample.layout
+    had = layout.shape[0] if design.kind == "balanced" and layout.own_seeds else 0
+    repeats = layout.shape[1] if layout.own_seeds else 1
+    least = max(had + 1, first_balanced_size(design.block_size, design.has_groups))
+    sizes = balanced_sizes([sample], design.steps, design.block_size, least, MAX_ORDERS)
+    if size := sizes.cheapest(width):
         yield {
-            "arguments": f"orders=balanced:{size.orders}",
+            "arguments": f"orders=balanced:{size.orders}" + f" repeats={repeats}" * (repeats > 1),
             "orders": size.orders,
-            "seeds": size.orders,
+            "seeds": size.orders * repeats,
             "own_seeds": True,
-            "trainings": size.orders * tasks,
-            "new_trainings": (size.orders - had) * tasks,
+            "trainings": size.orders * repeats * design.steps,
+            "new_trainings": (size.orders - had) * repeats * design.steps,
         }
 
 
-def _more_of_the_same(
-    method: MethodRuns, question: Question, width: float
-) -> Iterator[dict[str, Any]]:
-    grid, tasks = sample_of(question), method.design.steps
-    if not (isinstance(grid, Grid) and method.design.is_random):
+def _more_of_the_same(method: MethodRuns, sample: Sample, width: float) -> Iterator[dict[str, Any]]:
+    design, layout = method.design, sample.layout
+    if layout.own_seeds or not design.is_random:
         return
-    if size := shared_seed_sizes([question], tasks, MAX_ORDERS).cheapest(width):
-        orders = "all" if size.orders == method.design.possible else f"sample:{size.orders}"
+    if size := shared_seed_sizes([sample], design.steps, MAX_ORDERS).cheapest(width):
+        orders = "all" if size.orders == design.possible else f"sample:{size.orders}"
         # Restricted orders share more than `expected_stages` knows, as these runs show.
-        expected = expected_stages(np.array(grid.shape[0]), tasks, method.design.possible)
-        trainings = round(size.stages * _stages(grid) / float(expected))
+        expected = expected_stages(np.array(layout.shape[0]), design.steps, design.possible)
+        trainings = round(size.stages * _stages(layout) / float(expected))
         yield {
             "arguments": f"orders={orders} with {size.seeds} seeds",
             "orders": size.orders,
             "seeds": size.seeds,
             "own_seeds": False,
             "trainings": trainings,
-            "new_trainings": trainings - _stages(grid) * grid.shape[1],
+            "new_trainings": trainings - _stages(layout) * layout.seeds,
         }
 
 
-def _stages(sample: Sample) -> int:
-    orders = map(Order.parse, sample.orders)
-    return len({order[: depth + 1] for order in orders for depth in range(len(order))})
+def _stages(layout: Layout) -> int:
+    return len({order[: depth + 1] for order in layout.orders for depth in range(len(order))})
 
 
 def _round_below(width: float) -> list[float]:

@@ -62,7 +62,7 @@ def _is_counted(items: pd.DataFrame, methods: Sequence[MethodRuns]) -> np.ndarra
     counted = {
         (method.name, str(run.seed), run.order)
         for method in methods
-        for run in method.runs.iloc[method.rows_of(method.sample("final")).ravel()].itertuples()
+        for run in method.runs[method.in_mean].itertuples()
     }
     runs = items.groupby(RUN, observed=True)  # There may be millions of rows, but few runs.
     found = [tuple(map(str, name)) in counted for name in runs.size().index]

@@ -5,7 +5,6 @@ of a table therefore hold for all its rows at once, by Bonferroni's correction.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -23,34 +22,25 @@ MIN_GROUPINGS = 5
 def late_effects(method: MethodRuns, score: str = "final") -> pd.DataFrame:
     """The mean of the orders that have a class in their later half, less that of the others."""
     sample = method.sample(score)
-    is_late = method.positions(sample) >= method.design.steps / 2
+    is_late = method.positions(sample.layout.orders) >= method.design.steps / 2
     return _effects(sample, is_late, [(name,) for name in method.design.tasks], ["class"])
 
 
 def together_effects(method: MethodRuns, score: str = "final") -> pd.DataFrame:
     """The mean of the orders that have two classes in one group, less that of the others."""
     sample = method.sample(score)
-    places = method.positions(sample)
-    if (
-        method.design.kind == "balanced"
-    ):  # The rows of a square have one grouping, so they count once.
-        sample, places = _by_block(sample, places)
+    layout = sample.layout
+    places = method.positions(layout.orders)
+    # The orders of a square have one grouping, so they count once.
+    groupings = places[layout.draws[np.unique(layout.blocks, return_index=True)[1]]]
     pairs, columns = [], []
     for first, second in combinations(range(len(method.design.tasks)), 2):
-        is_together = places[:, first] == places[:, second]
-        if MIN_GROUPINGS <= is_together.sum() <= len(places) - MIN_GROUPINGS:
+        together = (groupings[:, first] == groupings[:, second]).sum()
+        if MIN_GROUPINGS <= together <= len(groupings) - MIN_GROUPINGS:
             pairs.append((method.design.tasks[first], method.design.tasks[second]))
-            columns.append(is_together)
+            columns.append(places[:, first] == places[:, second])
     chosen = np.array(columns, bool).reshape(len(pairs), len(places)).T
     return _effects(sample, chosen, pairs, ["first", "second"])
-
-
-def _by_block(sample: Sample, places: np.ndarray) -> tuple[Sample, np.ndarray]:
-    """Each block as one row, with its mean and its first order's places."""
-    blocks = sample.table.index.get_level_values(0)
-    is_first = ~blocks.duplicated()
-    means = sample.table.groupby(level=0).transform("mean")[is_first]
-    return replace(sample, table=means), places[is_first]
 
 
 def _effects(
@@ -58,7 +48,7 @@ def _effects(
 ) -> pd.DataFrame:
     """`chosen` is [order, name]."""
     rows = [
-        (*name, *effect_of(sample, of_name, alpha=ALPHA / len(names)))
+        (*name, *effect_of(sample.gap(of_name), ALPHA / len(names)), of_name.sum())
         for name, of_name in zip(names, chosen.T, strict=True)
     ]
     return pd.DataFrame(rows, columns=[*columns, *EFFECT])

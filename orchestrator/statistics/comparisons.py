@@ -1,19 +1,25 @@
-"""Pairs of methods, compared on the same orders and seeds."""
+"""Pairs of methods, by paired t tests with Bonferroni's correction.
+
+Each pair has its own error. Methods differ in their noise, so a pooled one would flatter some.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import combinations
-from typing import Any
+from itertools import combinations, pairwise
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
-from orchestrator.statistics.families import Lead, Leads
-from orchestrator.statistics.methods import MethodRuns, largest_block
-from orchestrator.statistics.samples import OwnSeeds, Sample
-from orchestrator.statistics.scores import HEADLINE
+from orchestrator.statistics.design import Design
+from orchestrator.statistics.intervals import ALPHA, Estimate
+from orchestrator.statistics.methods import MethodRuns
+from orchestrator.statistics.order_effect import order_sd
+from orchestrator.statistics.samples import Sample, Seeds
+from orchestrator.statistics.scores import BLOCK_COLUMN, HEADLINE, SCORES
 from orchestrator.wording import check_names
 from trainables import InputError
 
@@ -22,6 +28,8 @@ DRAWS = 20_000
 """The number of simulated papers. Their share is then right to within 0.7 of a percentage point."""
 MAX_METHODS = 12
 """With more, only the pairs that hold the leading method are listed."""
+RARE = 40
+"""A ranking that fewer than one order in so many would reverse is said to hold."""
 COLUMNS = [
     *("score", "better", "worse", "difference", "low", "high", "p", "told_apart"),
     *("orders", "seeds", "complete", "corrected_for"),
@@ -62,6 +70,15 @@ def find_control(methods: Sequence[MethodRuns], name: str | None) -> MethodRuns 
     return found[0]
 
 
+class Lead(NamedTuple):
+    """How far one method is ahead of another."""
+
+    sample: Sample
+    """The difference in each run that they share."""
+    estimate: Estimate
+    is_paired: bool = True
+
+
 class Comparison:
     """The methods that have one score, from the best down, and then the references."""
 
@@ -72,9 +89,7 @@ class Comparison:
         self.score, self._control = score, control
         scored.sort(key=lambda method: -method.sign(score) * method.sample(score).mean)
         self.ranked = sorted(scored, key=lambda method: method.role == "reference")
-        self._leads = Leads(
-            [_higher_is_better(method, score) for method in self.ranked], bool(control)
-        )
+        self.tests = len(scored) - 1 if control else math.comb(len(scored), 2)
 
     def listed(self) -> list[tuple[MethodRuns, MethodRuns]]:
         pairs = list(combinations(self.ranked, 2))
@@ -84,57 +99,98 @@ class Comparison:
 
     def lead(self, first: MethodRuns, second: MethodRuns) -> Lead:
         ours, theirs = first.sample(self.score), second.sample(self.score)
-        if ours.has_runs_of(theirs) or type(ours) is type(theirs) is OwnSeeds:
-            return self._leads.between(self.ranked.index(first), self.ranked.index(second))
-        shared = _on_shared_seeds(first, second, self.score)
-        return Lead(shared, shared.estimate(), self._leads.family)
+        if ours.layout.has_runs_of(theirs.layout):
+            layout, values = ours.layout, ours.values - theirs.values
+        else:
+            shared = _difference(first, second).sample(self.score)
+            layout, values = shared.layout, shared.values
+        sign, alpha = first.sign(self.score), ours.alpha / self.tests
+        seeds, bounds = _seeds_of(first, second), ours.bounds_of_a_difference
+        sample = Sample(layout, sign * values, alpha, bounds, seeds)
+        are_drawn = all(each.layout.own_seeds and each.layout.share_left for each in (ours, theirs))
+        if not (are_drawn and 2 * values.size < ours.values.size) or seeds == "idle":
+            return Lead(sample, sample.estimate())
+        # Each method drew its own orders, and the few that both met would waste the rest.
+        components = [*ours.estimate().components, *theirs.estimate().components]
+        apart = Estimate(sign * (ours.mean - theirs.mean), components, alpha, bounds)
+        return Lead(sample, apart, is_paired=False)
 
 
-def _on_shared_seeds(first: MethodRuns, second: MethodRuns, score: str) -> Sample:
-    """The lead in the grids' runs. Gaps are trimmed last, or two methods could keep other seeds."""
-    ours, theirs = first.cells(score).align(second.cells(score), "inner")
-    leads = first.sign(score) * (ours - theirs)
-    table = largest_block(leads) if leads.size else leads.iloc[:0, :0]
-    population = (
-        first.design.possible if first.design.is_random and second.design.is_random else len(table)
-    )
-    return replace(first.grid(score).minus(second.grid(score)), table=table, population=population)
+def _seeds_of(first: MethodRuns, second: MethodRuns) -> Seeds:
+    kinds = {first.seeds, second.seeds}
+    return "idle" if "idle" in kinds else "random" if "random" in kinds else "deterministic"
 
 
-def _higher_is_better(method: MethodRuns, score: str) -> Sample:
-    sample, sign = method.sample(score), method.sign(score)
-    low, high = sorted(sign * end for end in sample.bounds)
-    return sample.with_values(sign * sample.values, (low, high))
+def _difference(first: MethodRuns, second: MethodRuns) -> MethodRuns:
+    """The first's scores less the second's, in the runs that both have."""
+    ours, theirs = (each.runs[each.runs.counted] for each in (first, second))
+    keys, design = ["order", "seed"], first.design
+    if all(each.design.own_seeds and each.design.kind != "balanced" for each in (first, second)):
+        ours, theirs = map(design.with_replicates, (ours, theirs))
+        keys = ["order", "replicate"]  # Runs on one order are paired, whatever their seeds.
+    runs = ours.merge(theirs, on=keys, suffixes=("", "_2"))
+    runs = runs.assign(**{score: runs[score] - runs[f"{score}_2"] for score in SCORES})
+    if len(runs) and design != second.design:
+        # A difference speaks for orders that were not run only if both means do.
+        source = "sample" if design.is_random and second.design.is_random else "list"
+        runs.loc[runs.order_source != runs.order_source_2, "order_source"] = source
+        runs[BLOCK_COLUMN] = runs[BLOCK_COLUMN].where(runs[f"{BLOCK_COLUMN}_2"].notna())
+        design = Design.of(runs, design.allowed_orders, design.looks)
+    return replace(first, design=design, runs=runs, seeds=_seeds_of(first, second))
 
 
 def _row(comparison: Comparison, first: MethodRuns, second: MethodRuns) -> dict[str, Any]:
     lead = comparison.lead(first, second)
     # On the runs that they share, two methods may rank otherwise than on all of their own.
-    if lead.own.mean < 0:
+    if lead.estimate.mean < 0:
         first, second, lead = second, first, comparison.lead(second, first)
-    shared, (low, high) = lead.sample, lead.interval()
+    layout, (low, high) = lead.sample.layout, lead.estimate.interval()
     row = {
         "score": comparison.score,
         "better": first.label,
         "worse": second.label,
-        "difference": lead.own.mean,
+        "difference": lead.estimate.mean,
         "low": low,
         "high": high,
-        "p": lead.p_value(),
+        "p": lead.estimate.p_value(),
         "told_apart": bool(low > 0),
-        "orders": shared.shape[0],
-        "seeds": shared.seeds,
-        "complete": shared.complete,
-        "corrected_for": lead.family.size,
+        "orders": layout.shape[0],
+        "seeds": layout.seeds,
+        "complete": all(each.sample(comparison.score).layout.complete for each in (first, second)),
+        "corrected_for": comparison.tests,
         "paired": lead.is_paired,
-        "own_seeds": isinstance(shared, OwnSeeds),
+        "own_seeds": layout.own_seeds,
     }
     if lead.is_paired:
         # Runs with a seed each are a sample, even if they hold every order.
-        population = len(shared.values) + 1 if row["own_seeds"] else shared.population
+        values = lead.sample.values.reshape((-1, 1) if layout.own_seeds else layout.shape)
+        population = len(values) + 1 if layout.own_seeds else layout.population
         for papers in PAPER_ORDERS:
-            row[f"reversed_{papers}"] = reversal_chance(shared.values, papers, population)
+            row[f"reversed_{papers}"] = reversal_chance(values, papers, population)
     return row
+
+
+class Swap(NamedTuple):
+    """Whether on some orders the second of two methods is truly ahead of the first."""
+
+    first: str
+    second: str
+    answer: Literal["yes", "no", "unknown"]
+
+
+def swaps(methods: Sequence[MethodRuns]) -> Iterator[Swap]:
+    """For neighbours in the ranking. The orders' true differences are taken to be normal."""
+    comparison = Comparison(methods, "final")
+    for first, second in pairwise(comparison.ranked):
+        lead = comparison.lead(first, second)
+        spread = order_sd(_difference(first, second), "final")
+        reach = -ndtri(1 / min(2 * max(lead.sample.layout.population, 1), RARE))
+        is_real = spread.p * (len(comparison.ranked) - 1) < ALPHA
+        if is_real and lead.estimate.mean < reach * spread.low:
+            yield Swap(first.label, second.label, "yes")
+        else:
+            holds = lead.estimate.interval()[0] >= reach * spread.high
+            yield Swap(first.label, second.label, "no" if holds else "unknown")
 
 
 def reversal_chance(lead: np.ndarray, count: int, population: int) -> float:

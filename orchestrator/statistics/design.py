@@ -9,6 +9,7 @@ from typing import Literal
 
 import pandas as pd
 
+from orchestrator.statistics.samples import Layout
 from orchestrator.statistics.scores import BLOCK_COLUMN
 from trainables import InputError, Order, count_orders
 
@@ -81,6 +82,11 @@ class Design:
         """The orders in a block of a balanced design: a Latin square, or one random order."""
         return 1 if self.is_restricted or len({*self.sizes}) > 1 else self.steps
 
+    @property
+    def _shares_seeds(self) -> bool:
+        """Whether every order of the grid was meant to have every seed."""
+        return self.has_shared_seed_runs or not (self.own_seeds or self.kind == "balanced")
+
     def counts(self, runs: pd.DataFrame) -> pd.Series:
         """Searched orders never count, and hand-picked ones do not count beside a random draw."""
         if self.kind == "balanced":
@@ -97,54 +103,92 @@ class Design:
             runs.order_source.isin(DRAWN) if self.has_shared_seed_runs else self.counts(runs)
         ]
 
-    def grid_layout(self, runs: pd.DataFrame) -> pd.DataFrame:
-        """The numbers of those runs by order and seed, with gaps."""
-        runs = self.in_grid(runs).reset_index(names="run")
-        seeds = _replicates(runs) if self.own_seeds else runs.seed.astype(str)
-        return runs.assign(replicate=seeds).pivot(index="order", columns="replicate", values="run")
+    def grid(self, runs: pd.DataFrame, is_scored: pd.Series) -> pd.DataFrame:
+        """The index of those runs, by order and replicate, with no gaps."""
+        runs = self.with_replicates(self.in_grid(runs))
+        index = runs.index.to_series().where(is_scored)
+        cells = runs.assign(run=index).pivot(index="order", columns="replicate", values="run")
+        # Some orders may have been drawn more often than others, which is no gap.
+        table = cells.dropna(how="all").dropna(axis="columns")
+        return (table if table.size and not self._shares_seeds else _largest_block(cells)).astype(
+            int
+        )
 
-    def independent_layout(self, runs: pd.DataFrame) -> pd.DataFrame | None:
-        """The numbers of any runs with a seed each, by block, replicate and order."""
+    def layout(self, runs: pd.DataFrame, is_scored: pd.Series) -> Layout:
+        """The runs that a mean rests on."""
+        planned = self.in_grid(runs)
+        used = planned[is_scored[planned.index]]
+        if self._shares_seeds:
+            used = planned.loc[self.grid(runs, is_scored).to_numpy().ravel()]
+        orders = used.order.nunique()
+        lacks_orders = (planned.order_source == "all").any() and orders < self.possible
+        complete = len(used) == len(planned) and not lacks_orders
         if self.kind == "balanced":
-            runs = runs[runs[BLOCK_COLUMN].notna()].reset_index(names="run")
-            if runs.seed.duplicated().any():
-                raise InputError(
-                    f"runs of {runs.method[0]} with an {BLOCK_COLUMN} share a seed. That column is "
-                    "for runs with a seed each, so remove it."
-                )
-            levels = [_separate_blocks(runs, self.block_size), runs.seed.astype(str), runs.order]
-        elif self.own_seeds:
-            runs = self.in_grid(runs).reset_index(names="run")
-            levels = [runs.order.rename(BLOCK_COLUMN), _replicates(runs), runs.order]
-        else:
-            return None
-        return runs[["run"]].set_index(pd.MultiIndex.from_arrays(levels)).sort_index()
+            return self._squares(runs[runs[BLOCK_COLUMN].notna()], is_scored, complete)
+        used = self.with_replicates(used).assign(block=used.order)
+        return Layout(used, self.possible if self.is_random else orders, complete, self.own_seeds)
+
+    def _squares(self, runs: pd.DataFrame, is_scored: pd.Series, complete: bool) -> Layout:
+        """Part of a square is not balanced, so it counts only if no square is whole."""
+        if runs.seed.duplicated().any():
+            raise InputError(
+                f"runs of {runs.method.iloc[0]} with an {BLOCK_COLUMN} share a seed. That column "
+                "is for runs with a seed each, so remove it."
+            )
+        size, is_scored, numbers = self.block_size, is_scored[runs.index], runs[BLOCK_COLUMN]
+        parts = _parts(runs, size)
+        is_whole = is_scored.groupby(parts).transform("sum") == size
+        # The last square may be short although nothing is missing: a budget ends where it will.
+        complete &= bool(is_scored.all() and (is_whole | (numbers == numbers.max())).all())
+        # The repeats of a square have its number and its orders.
+        orders = parts.map(runs.order.groupby(parts).agg(frozenset))
+        runs = runs.assign(
+            replicate=runs.seed.astype(str), block=runs.groupby([numbers, orders]).ngroup()
+        )
+        if not is_whole.any():
+            return Layout(runs[is_scored], self.possible, complete, own_seeds=True)
+        squares = runs.block[is_whole].nunique() if size > 1 else 0
+        return Layout(runs[is_whole], self.possible, complete, True, squares)
+
+    def with_replicates(self, runs: pd.DataFrame) -> pd.DataFrame:
+        """A replicate is a seed or, where each run has its own, its rank within its order."""
+        seeds = runs.seed.astype(str)
+        if not self.own_seeds:
+            return runs.assign(replicate=seeds)
+        ranks = seeds.groupby(runs.order).rank(method="dense")
+        return runs.assign(replicate="#" + ranks.astype(int).astype(str))
 
 
-def _replicates(runs: pd.DataFrame) -> pd.Series:
-    """Each seed's rank within its order."""
-    ranks = runs.seed.astype(str).groupby(runs.order).rank(method="dense")
-    return ("#" + ranks.astype(int).astype(str)).rename("replicate")
+def _largest_block(cells: pd.DataFrame) -> pd.DataFrame:
+    """The seeds that have every order, if there are two; or else the most runs that leave no gap.
 
-
-def _separate_blocks(runs: pd.DataFrame, size: int) -> pd.Series:
-    """A number for each run's block. Joined tables each number their blocks from 0.
-
-    Where more than `size` runs have one number, they are taken in the order of their seeds. A new
-    block begins when one is full, or when a task would stand twice in a position.
+    A mean over whatever is there would mistake a lucky seed for an effect of its orders. And one
+    failed stage takes with it all the orders that begin alike, which is no fair sample.
     """
-    numbers = runs[BLOCK_COLUMN]
-    crowded = runs[numbers.groupby(numbers).transform("size") > size]
-    if crowded.empty:
-        return numbers
-    by_seed = pd.to_numeric(crowded.seed, errors="coerce").sort_values(kind="stable").index
-    parts = pd.Series(0, runs.index)
-    for _, orders in runs.order[by_seed].groupby(numbers):
-        part, rows = 0, list[set[tuple[int, str]]]()
-        for run, order in orders.items():
-            row = set(enumerate(Order.parse(order)))
-            if len(rows) == size or any(row & earlier for earlier in rows):
-                part, rows = part + 1, []
-            rows.append(row)
-            parts[run] = part
-    return runs.groupby([numbers, parts]).ngroup().rename(BLOCK_COLUMN)
+    whole = cells.dropna(axis="columns")
+    if whole.shape[1] >= min(2, cells.shape[1]):
+        return whole
+    fullest = cells.count().sort_values(ascending=False, kind="stable").index
+    blocks = [
+        cells.loc[:, cells.columns.isin(fullest[:kept])].dropna()
+        for kept in range(len(fullest), 0, -1)
+    ]
+    return max([cells.iloc[:0, :0], *blocks], key=lambda block: block.size)
+
+
+def _parts(runs: pd.DataFrame, size: int) -> pd.Series:
+    """A number for each pass through a block. Repeats and joined tables give blocks one number.
+
+    Runs are taken in the order of their seeds. A new pass begins when one is full, or when a task
+    would stand twice in a position.
+    """
+    seeds = pd.to_numeric(runs.seed, errors="coerce")
+    in_turn = runs.assign(seed=seeds).sort_values([BLOCK_COLUMN, "seed"], kind="stable")
+    parts, part, last_block, rows = {}, 0, None, list[set[tuple[int, str]]]()
+    for run, block, order in in_turn[[BLOCK_COLUMN, "order"]].itertuples():
+        row = set(enumerate(Order.parse(order)))
+        if block != last_block or len(rows) == size or any(row & earlier for earlier in rows):
+            part, last_block, rows = part + 1, block, []
+        rows.append(row)
+        parts[run] = part
+    return pd.Series(parts, runs.index, int)

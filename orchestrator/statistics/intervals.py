@@ -1,27 +1,20 @@
-"""Intervals, and the error of a mean over orders that share their seeds.
-
-Orders that share a prefix share its training noise, so orders are not independent samples. Seeds
-are: each grows a whole tree of its own. The noise of a mean is therefore read from how the seeds'
-own means differ, which needs no model of the tree. Where the orders are a random sample, the luck
-of that draw is a second, independent part.
-
-`values` always has a row for each order and a column for each seed, and no gaps.
-"""
+"""Student's t interval, and the t and F tests, with errors read from independent units."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+from scipy.special import fdtrc, stdtr, stdtrit
 
 ALPHA = 0.05
-ENDLESS = 10**15
-"""More orders than this change nothing, and would not fit in an array."""
-SHARE_AFTER_STOPPING = 0.7
-"""A stopping rule tends to stop when the variance is underestimated, so its intervals spend only
-this share of the error rate. benchmarks/stopping.py measures what they then cover."""
+ALPHA_AFTER_STOPPING = 0.035
+"""A stopping rule tends to stop when the variance is underestimated, so its intervals allow for
+less error. benchmarks/stopping.py measures what they then cover."""
+ROUNDING = 1e-18
+"""A smaller variance is rounding error."""
 
 Numbers = Any
 """A number; or an array of them, when many sizes of a sweep are forecast at once."""
@@ -29,146 +22,98 @@ Bounds = tuple[float, float]
 UNBOUNDED = (-math.inf, math.inf)
 
 
-def share_of_alpha(looks: int) -> float:
-    return SHARE_AFTER_STOPPING if looks else 1
-
-
-class Part(NamedTuple):
+class VarianceComponent(NamedTuple):
     """One source of error in an estimate."""
 
     variance: Numbers
-    freedom: Numbers
+    df: Numbers
 
 
-def margin_of(parts: Sequence[Part], alpha: float) -> Numbers:
-    """Half an interval's width, by Banerjee's rule: each part has its own t quantile.
+def means_by(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """`groups` numbers the values from 0, and skips no number."""
+    return np.bincount(groups, values) / np.bincount(groups)
 
-    Welch's pooled degrees of freedom can cover too seldom with three seeds, whose variance often
-    comes out small by luck.
+
+def variance_within(groups: np.ndarray, values: np.ndarray) -> VarianceComponent:
+    """Of one value about the mean of its group, pooled over the groups."""
+    means = means_by(groups, values)
+    df = len(values) - len(means)
+    return VarianceComponent(((values - means[groups]) ** 2).sum() / df if df else math.nan, df)
+
+
+def error_of_mean(values: np.ndarray, strata: np.ndarray | None = None) -> VarianceComponent:
+    """Of independent values. Strata weigh alike, and what differs between them is no error."""
+    strata = np.zeros(len(values), int) if strata is None else strata
+    (variance, df), sizes = variance_within(strata, values), np.bincount(strata)
+    return VarianceComponent(variance * (1 / sizes).sum() / len(sizes) ** 2, df)
+
+
+def chance_of_ties(df: Numbers, is_deterministic: bool) -> Numbers:
+    """The sign test's p-value, when every unit gives the same value.
+
+    Coarse scores often agree by luck. Their variance is then zero, and no t or F test holds.
     """
-    if not parts:
-        return math.nan
-    return np.sqrt(sum(stdtrit(part.freedom, alpha / 2) ** 2 * part.variance for part in parts))
+    return 0 if is_deterministic else 0.5**df
 
 
-def p_value_of(mean: float, parts: Sequence[Part]) -> float:
-    """The `alpha` at which the margin just reaches zero."""
-    if not parts:
-        return math.nan
-    error = math.sqrt(sum(part.variance for part in parts))
-    if not error:
-        return float(mean == 0)
-    # It lies between the p-values of t tests with each part's degrees of freedom.
-    tests = [2 * stdtr(part.freedom, -abs(mean) / error) for part in parts]
-    low, high = max(min(tests), 1e-100), max(*tests, 1e-100)
-    while high / low > 1 + 1e-9:
-        middle = math.sqrt(low * high)
-        low, high = (middle, high) if margin_of(parts, middle) > abs(mean) else (low, middle)
-    return float(high)
+def f_test(
+    between: VarianceComponent, noise: VarianceComponent, is_deterministic: bool = False
+) -> float:
+    """The p-value of two mean squares."""
+    if between.variance <= ROUNDING:
+        return 1
+    if noise.variance <= ROUNDING:
+        return chance_of_ties(noise.df, is_deterministic)
+    return float(fdtrc(between.df, noise.df, between.variance / noise.variance))
 
 
 @dataclass(frozen=True)
 class Estimate:
     mean: float
-    parts: tuple[Part, ...] = ()
+    components: Sequence[VarianceComponent] = ()
     """Empty where the error cannot be estimated, as with one seed."""
-    looks: int = 0
-    """The number of interim analyses, if a stopping rule decided how many runs there are."""
+    alpha: float = ALPHA
+    """The error rate of its interval. It is less where that is one of several."""
     bounds: Bounds = UNBOUNDED
     """The least and the most that the truth can be."""
+    is_deterministic: bool = False
+    """Whether its runs are known not to depend on their seeds, so that ties are no luck."""
 
-    def interval(self, alpha: float = ALPHA) -> tuple[float, float]:
-        return self.within(margin_of(self.parts, alpha * share_of_alpha(self.looks)))
+    def margin(self) -> Numbers:
+        """Each component has its own t quantile, as Banerjee (1961) proposed.
 
-    def within(self, margin: float) -> tuple[float, float]:
+        Welch's pooled degrees of freedom cover too seldom with two or three seeds.
+        """
+        margin = self._margin_at(self.alpha)
+        may_be_luck = (margin**2 <= ROUNDING) & (self._chance_of_ties > self.alpha)
+        return np.where(may_be_luck, math.nan, margin)
+
+    def interval(self) -> tuple[float, float]:
+        margin = self.margin().round(12)
         low, high = np.clip([self.mean - margin, self.mean + margin], *self.bounds)
         return float(low), float(high)
 
     def p_value(self) -> float:
-        return float(np.minimum(p_value_of(self.mean, self.parts) / share_of_alpha(self.looks), 1))
+        """Corrected as the interval is, so that it is under 0.05 when that excludes zero."""
+        margin, size = self._margin_at(ALPHA), abs(self.mean)
+        if math.isnan(margin):
+            return math.nan
+        if margin**2 <= ROUNDING:
+            return min((self._chance_of_ties if size else 1) * ALPHA / self.alpha, 1)
+        # It lies between the p-values of t tests with each component's degrees of freedom.
+        t = size / math.sqrt(sum(variance for variance, _ in self.components))
+        tests = [max(2 * stdtr(df, -t), 1e-100) for _, df in self.components]
+        low, high = min(tests), max(tests)
+        while high / low > 1 + 1e-9:
+            middle = math.sqrt(low * high)
+            low, high = (middle, high) if self._margin_at(middle) > size else (low, middle)
+        return float(min(high * ALPHA / self.alpha, 1))
 
+    def _margin_at(self, alpha: float) -> Numbers:
+        squares = [stdtrit(df, alpha / 2) ** 2 * variance for variance, df in self.components]
+        return np.sqrt(sum(squares) if squares else math.nan)
 
-def residuals(values: np.ndarray) -> np.ndarray:
-    """What neither the order nor the seed explains. Further axes are carried along."""
-    centred = values - values.mean(0)
-    return centred - centred.mean(1, keepdims=True)
-
-
-def variance_components(values: np.ndarray) -> dict[str, float]:
-    """The variance of one run's score that is due to its order, its seed, and the rest."""
-    orders, seeds = values.shape
-    if orders < 2 or seeds < 2:
-        return dict.fromkeys(("order", "seed", "rest"), math.nan)
-    rest = (residuals(values) ** 2).sum() / ((orders - 1) * (seeds - 1))
-    return {
-        "order": max(values.mean(1).var(ddof=1) - rest / seeds, 0),
-        "seed": max(values.mean(0).var(ddof=1) - rest / orders, 0),
-        "rest": rest,
-    }
-
-
-def estimate_mean(values: np.ndarray, population: int) -> Estimate:
-    """The mean over `population` orders that share no stage. The rows are all or a sample."""
-    if not values.size or np.isnan(values).any():
-        return Estimate(math.nan)
-    parts = shared_seed_parts(values, population, np.arange(len(values)), *values.shape)
-    return Estimate(float(values.mean().round(10)), parts)
-
-
-def shared_seed_parts(
-    values: np.ndarray, population: int, branches: np.ndarray, orders: Numbers, seeds: Numbers
-) -> tuple[Part, ...]:
-    """The error of a mean over so many orders and seeds, going by the variances in `values`.
-
-    With the shape of `values` this is their own error, so a forecast cannot disagree with it.
-    `branches` numbers the rows from 0, alike where they share a stage that not all rows share.
-    """
-    had_orders, had_seeds = values.shape
-    if had_seeds < 2 or had_orders < min(population, 2):
-        return ()
-    # Rounding error must not pass for a difference that no seed contradicts.
-    values = values.round(10)
-    of_seed = values.mean(0).round(10).var(ddof=1)
-    if had_orders < 2:
-        return (Part(of_seed / seeds, seeds - 1),)
-    components = variance_components(values)
-
-    def with_more_orders(variance: float) -> Numbers:
-        averaged_out = components["rest"] * (1 / had_orders - 1 / orders)
-        return np.maximum(variance - averaged_out, variance * had_orders / orders)
-
-    # A few seeds can agree by luck. The branches' own noise, read from more values, is a floor.
-    t_noise = stdtrit(branches.max() * (seeds - 1), ALPHA / 2)
-    floor = with_more_orders(_noise_of_a_seeds_mean(values, branches))
-    floor = floor * (t_noise / stdtrit(seeds - 1, ALPHA / 2)) ** 2
-    of_seeds = Part(np.maximum(with_more_orders(of_seed), floor) / seeds, seeds - 1)
-    if had_orders >= population:
-        return (of_seeds,)
-    share_run = orders / float(min(population, ENDLESS))
-    return of_seeds, Part((1 - share_run) * components["order"] / orders, orders - 1)
-
-
-def _noise_of_a_seeds_mean(values: np.ndarray, branches: np.ndarray) -> float:
-    """From the residuals, added up within each branch, since branches share no noise."""
-    sums = np.array([np.bincount(branches, of_seed) for of_seed in residuals(values).T])
-    seeds, count = sums.shape
-    return (sums**2).sum() * count / ((count - 1) * (seeds - 1)) / len(values) ** 2
-
-
-def estimate_contrast(groups: list[tuple[float, np.ndarray]], share_run: float) -> Estimate:
-    """A weighted sum of the means of groups of orders, of which `share_run` were run."""
-    if any(not values.size or np.isnan(values).any() for _, values in groups):
-        return Estimate(math.nan)
-    by_seed = np.sum([weight * values.mean(0) for weight, values in groups], axis=0).round(10)
-    mean, seeds = float(by_seed.mean()), len(by_seed)
-    fewest = min(len(values) for _, values in groups)
-    if seeds < 2 or (share_run < 1 and fewest < 2):
-        return Estimate(mean)
-    parts = [Part(by_seed.var(ddof=1) / seeds, seeds - 1)]
-    if share_run < 1:
-        drawn = sum(
-            weight**2 * variance_components(values)["order"] / len(values)
-            for weight, values in groups
-        )
-        parts.append(Part((1 - share_run) * drawn, fewest - 1))
-    return Estimate(mean, tuple(parts))
+    @property
+    def _chance_of_ties(self) -> Numbers:
+        df = reduce(np.minimum, [df for _, df in self.components], math.inf)
+        return chance_of_ties(df, self.is_deterministic)

@@ -1,7 +1,7 @@
 """From the score table to each method's runs. With each value of a swept setting it is another."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, get_args
 
@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from orchestrator.statistics.design import Design
-from orchestrator.statistics.intervals import Bounds, Estimate
-from orchestrator.statistics.samples import Grid, OwnSeeds, Sample
+from orchestrator.statistics.intervals import ALPHA, ALPHA_AFTER_STOPPING, Bounds, Estimate
+from orchestrator.statistics.samples import Layout, Sample, Seeds
 from orchestrator.statistics.scores import (
     BLOCK_COLUMN,
     RUN,
@@ -48,16 +48,15 @@ class MethodRuns:
     direction: Direction
     bounds: Bounds
     """The metric's range."""
-    trusts_seeds: bool
-    """Whether it is known to use its seeds, so that scores which agree show a steady method."""
+    seeds: Seeds
     title: str = ""
     """What its label calls it, if not by its name."""
     role: str = ""
     """trivial for a baseline, or reference if an advantage keeps it out of the ranking."""
 
-    @cached_property
+    @property
     def has_idle_seeds(self) -> bool:
-        return not self.trusts_seeds and seeds_are_idle(self.runs, self.matrices, self.bounds)
+        return self.seeds == "idle"
 
     @property
     def weighing(self) -> str:
@@ -82,114 +81,53 @@ class MethodRuns:
         name = self.title or self.name
         return f"{name} ({', '.join(given)})" if given else name
 
-    def grid(self, score: str) -> Grid:
-        return self._samples[score][0]
-
     def sample(self, score: str) -> Sample:
-        return self._samples[score][1]
+        layout = self._selected[score][1]
+        values = self.runs[score].to_numpy(float)[layout.runs.index]
+        alpha = ALPHA_AFTER_STOPPING if self.design.looks else ALPHA
+        bounds = score_bounds(score, self.bounds, self.design.steps)
+        return Sample(layout, values, alpha, bounds, self.seeds)
 
-    def cells(self, score: str) -> pd.DataFrame:
-        """The grid's scores by order and seed, before its gaps are trimmed away."""
-        return self._cells(self._grid_layout, score)
+    def grid(self, score: str) -> pd.DataFrame:
+        """By order and replicate, with no gaps: the rows of `runs` and of `matrices`."""
+        return self._selected[score][0]
+
+    @cached_property
+    def in_mean(self) -> np.ndarray:
+        """For each of `runs`, whether the mean of the final score rests on it."""
+        return self.runs.index.isin(self.sample("final").layout.runs.index)
+
+    def used(self, score: str) -> np.ndarray:
+        """For each of `runs`, whether any statistic of the score rests on it."""
+        used = self.runs.index.isin(self.sample(score).layout.runs.index)
+        if self.design.has_shared_seed_runs:
+            return used | self.runs.index.isin(self.grid(score).to_numpy().ravel())
+        return used
 
     def order_means(self, score: str) -> pd.Series:
-        """Each order's score. With a seed each, some orders have more runs than the grid holds."""
-        if self._is_a_table:
-            return self.grid(score).table.mean(axis=1)
-        used = self.sample(score).table.run.groupby(level=-1).mean()
-        return used.combine_first(self.cells(score).mean(axis=1).dropna())
-
-    def rows_of(self, sample: Sample) -> np.ndarray:
-        """For each cell of one of its samples or grids, the row of `runs` and of `matrices`."""
-        layout = self._grid_layout if isinstance(sample, Grid) else self._independent_layout
-        assert layout is not None
-        return layout.loc[sample.table.index, sample.table.columns].to_numpy(int)
+        return self.runs[self.used(score)].groupby("order")[score].mean()
 
     def estimate(self, values: np.ndarray, bounds: Bounds | None = None) -> Estimate:
         """The mean of a value for each run, over the runs that the final score rests on."""
         sample = self.sample("final")
-        return sample.with_values(values[self.rows_of(sample)], bounds or self.bounds).estimate()
+        values = values[sample.layout.runs.index]
+        return replace(sample, values=values, bounds=bounds or self.bounds).estimate()
 
-    def positions(self, sample: Sample) -> np.ndarray:
-        """[row, task]: where each task stands in each order of a sample, from 0."""
-        places = [Order.parse(order).positions(self.design.tasks) for order in sample.orders]
+    def positions(self, orders: Sequence[Order]) -> np.ndarray:
+        """[order, task]: where each task stands, from 0."""
+        places = [order.positions(self.design.tasks) for order in orders]
         return np.array(places, int).reshape(-1, len(self.design.tasks))
 
     @cached_property
-    def _grid_layout(self) -> pd.DataFrame:
-        return self.design.grid_layout(self.runs)
-
-    @cached_property
-    def _independent_layout(self) -> pd.DataFrame | None:
-        return self.design.independent_layout(self.runs)
-
-    @property
-    def _is_a_table(self) -> bool:
-        """Whether every order of the grid was meant to have as many runs."""
-        return self._independent_layout is None or self.design.has_shared_seed_runs
-
-    def _cells(self, layout: pd.DataFrame, score: str) -> pd.DataFrame:
-        rows = layout.fillna(-1).to_numpy(int)
-        values = np.append(self.runs[score].to_numpy(float), np.nan)[rows]
-        return pd.DataFrame(values, layout.index, layout.columns)
-
-    @cached_property
-    def _samples(self) -> dict[str, tuple[Grid, Sample]]:
-        return {score: self._grid_and_sample(score) for score in SCORES}
-
-    def _grid_and_sample(self, score: str) -> tuple[Grid, Sample]:
-        design, cells, runs = self.design, self.cells(score), self.design.in_grid(self.runs)
-        if self._is_a_table:
-            table = largest_block(cells)
-            complete = table.shape == cells.shape
-        else:  # Some orders may have been drawn more often than others, which is no gap.
-            table = cells.dropna(how="all").dropna(axis="columns")
-            table = table if table.size else largest_block(cells)
-            complete = bool(runs[score].notna().all())
-        if (runs.order_source == "all").any() and len(table) < design.possible:
-            complete = False
-        rest = design.looks, score_bounds(score, self.bounds, design.steps), self.has_idle_seeds
-        grid = Grid(table, design.possible if design.is_random else len(table), complete, *rest)
-        if self._independent_layout is None:
-            return grid, grid
-        cells = self._cells(self._independent_layout, score)
-        table, complete = (
-            _whole_blocks(cells) if design.kind == "balanced" else (cells.dropna(), complete)
-        )
-        population = design.possible if design.is_random else table.index.unique("order").size
-        return grid, OwnSeeds(table, population, complete, *rest)
-
-
-def _whole_blocks(cells: pd.DataFrame) -> tuple[pd.DataFrame, bool]:
-    """The runs that count, and whether none is missing.
-
-    Part of a square is not balanced, so it counts only if no square is whole. The last square may
-    be short although nothing is missing, since a time budget ends where it will.
-    """
-    blocks = cells.groupby(level=0).run
-    size = blocks.size().max()
-    whole = cells[blocks.transform("count") == size]
-    complete = cells.run.notna().all() and (blocks.size().iloc[:-1] == size).all()
-    return (whole if len(whole) else cells.dropna()), bool(complete)
-
-
-def largest_block(cells: pd.DataFrame) -> pd.DataFrame:
-    """The seeds that have every order, if there are two; or else the most runs that leave no gap.
-
-    A mean over whatever is there would mistake a lucky seed for an effect of its orders. And one
-    failed stage takes with it all the orders that begin alike, which is no fair sample.
-    """
-    if cells.notna().all(axis=None):
-        return cells
-    whole = cells.dropna(axis="columns")
-    if whole.shape[1] > 1:
-        return whole
-    fullest = cells.count().sort_values(ascending=False, kind="stable").index
-    blocks = [
-        cells.loc[:, cells.columns.isin(fullest[:kept])].dropna()
-        for kept in range(len(fullest), 0, -1)
-    ]
-    return max([cells.iloc[:0, :0], *blocks], key=lambda block: block.size)
+    def _selected(self) -> dict[str, tuple[pd.DataFrame, Layout]]:
+        """Most scores are missing from the same runs, and so share a grid and a layout."""
+        design, runs, by_gaps, selected = self.design, self.runs, {}, {}
+        for score in SCORES:
+            is_scored = runs[score].notna()
+            if (gaps := is_scored.to_numpy().tobytes()) not in by_gaps:
+                by_gaps[gaps] = design.grid(runs, is_scored), design.layout(runs, is_scored)
+            selected[score] = by_gaps[gaps]
+        return selected
 
 
 def split_into_arms(
@@ -230,9 +168,10 @@ def split_into_arms(
         its_design, given = design or Design.of(own, *stated), dict(own.iloc[0][[*settings]])
         table = own.assign(counted=its_design.counts(own)).reset_index(drop=True)
         numbers = table, matrices[own.index], weights[own.index], seen[own.index]
-        methods.append(
-            MethodRuns(name, given, its_design, *numbers, direction, bounds, name in trust_seeds)
-        )
+        seeds: Seeds = "random"
+        if seeds_are_idle(table, matrices[own.index], bounds):
+            seeds = "deterministic" if name in trust_seeds else "idle"
+        methods.append(MethodRuns(name, given, its_design, *numbers, direction, bounds, seeds))
     return methods
 
 

@@ -5,20 +5,14 @@ A forecast is the report's own interval, with the number of orders and seeds cha
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from orchestrator.statistics.families import Lead, PartsOf
-from orchestrator.statistics.intervals import (
-    ALPHA,
-    ENDLESS,
-    Numbers,
-    Part,
-    margin_of,
-    share_of_alpha,
-)
-from orchestrator.statistics.samples import Grid, Sample, balanced_parts
+from orchestrator.statistics.intervals import Numbers, VarianceComponent
+from orchestrator.statistics.samples import ENDLESS, MIN_SQUARES, SQUARE, Sample
+from orchestrator.statistics.summary import variance_components
 
 MAX_ORDERS, MAX_SEEDS = 100_000, 1000
 MIN_BALANCED_ORDERS = 10
@@ -27,9 +21,6 @@ MIN_GROUPINGS = 4
 MIN_GROWTH, MAX_GROWTH = 1.1, 1.6
 """How the cost grows from one interim analysis to the next. Each is a chance to stop by luck, so
 they must not be too many; and a few runs can overstate the variance many times."""
-
-Question = Sample | Lead
-"""A mean, or a difference."""
 
 
 class Size(NamedTuple):
@@ -40,12 +31,11 @@ class Size(NamedTuple):
     """The trainings of one method, with shared prefixes counted once."""
 
 
-def width_of(question: Question, parts_of: PartsOf | None = None) -> Numbers:
+def width_of(sample: Sample, forecast: Sequence[VarianceComponent] = ()) -> Numbers:
     """The interval from end to end, before it is cut to the score's range."""
-    if isinstance(question, Lead):
-        return 2 * question.margin(parts_of)
-    parts = parts_of(question) if parts_of else question.parts
-    return 2 * margin_of(parts, ALPHA * share_of_alpha(question.looks))
+    estimate = sample.estimate()
+    margin = replace(estimate, components=forecast or estimate.components).margin()
+    return np.nan_to_num(2 * margin, nan=math.inf)
 
 
 class Sizes:
@@ -78,41 +68,71 @@ class Sizes:
         return Size(int(self._orders.flat[at]), int(self._seeds.flat[at]), self._costs.flat[at])
 
 
-def shared_seed_sizes(questions: Sequence[Question], tasks: int, max_orders: int) -> Sizes:
-    """The sweeps that hold the present grid, with more random orders and more seeds."""
-    grid = sample_of(questions[0])
-    population = min(grid.population, ENDLESS)
-    orders = _ladder(grid.shape[0], min(max_orders, population, MAX_ORDERS))[:, None]
-    seeds = _ladder(grid.shape[1], MAX_SEEDS)
+def shared_seed_sizes(samples: Sequence[Sample], tasks: int, max_orders: int) -> Sizes:
+    """The sweeps that hold the present runs, with more random orders and more seeds."""
+    layout = samples[0].layout
+    population = min(layout.population, ENDLESS)
+    orders = _ladder(layout.shape[0], min(max_orders, population, MAX_ORDERS))[:, None]
+    seeds = _ladder(layout.shape[1], MAX_SEEDS)
+    widths = [width_of(sample, _on_shared_seeds(sample, orders, seeds)) for sample in samples]
+    costs = seeds * expected_stages(orders, tasks, population)
+    return Sizes(orders, seeds, costs, np.max(widths, axis=0))
 
-    def parts_of(sample: Sample) -> Sequence[Part]:
-        assert isinstance(sample, Grid)
-        return sample.parts_at(orders, seeds)
 
-    widths = np.max([width_of(question, parts_of) for question in questions], axis=0)
-    return Sizes(orders, seeds, seeds * expected_stages(orders, tasks, population), widths)
+def _on_shared_seeds(sample: Sample, orders: Numbers, seeds: Numbers) -> list[VarianceComponent]:
+    values = sample.values.reshape(sample.layout.shape)
+    rest = np.nan_to_num(variance_components(values)["rest"])
+
+    def of_means(axis: int, size: Numbers) -> Numbers:
+        """The variance of the means along an axis, were each of so many runs."""
+        now, had = values.mean(axis).var(ddof=1), values.shape[axis]
+        return np.maximum(now - rest * (1 / had - 1 / size), now * had / size)
+
+    components = [VarianceComponent(of_means(0, orders) / seeds, seeds - 1)]
+    if sample.layout.share_left:
+        share_left = 1 - orders / min(sample.layout.population, ENDLESS)
+        components.append(VarianceComponent(share_left * of_means(1, seeds) / orders, orders - 1))
+    return components
 
 
 def balanced_sizes(
-    questions: Sequence[Question], tasks: int, block: int, min_orders: int, max_orders: int
+    samples: Sequence[Sample], tasks: int, block: int, min_orders: int, max_orders: int
 ) -> Sizes:
     """Balanced designs in blocks of so many orders: squares, or single random orders."""
     orders = block * _ladder(math.ceil(min_orders / block), min(max_orders, MAX_ORDERS) // block)
+    widths = [width_of(sample, [_balanced(sample, orders, block)]) for sample in samples]
+    return Sizes(orders, np.ones(1), orders * tasks, np.max(widths, axis=0))
 
-    def parts_of(sample: Sample) -> Sequence[Part]:
-        return balanced_parts(sample.run_variances, orders, block)
 
-    widths = np.max([width_of(question, parts_of) for question in questions], axis=0)
-    return Sizes(orders, np.ones(1), orders * tasks, widths)
+def _balanced(sample: Sample, orders: np.ndarray, block: int) -> VarianceComponent:
+    layout, squares = sample.layout, orders // block
+    values, steps = sample.order_means, layout.steps
+    if not layout.own_seeds:
+        values, steps = sample.values, steps[:, layout.draws]
+    if layout.units[0].name == SQUARE:
+        [(variance, _)] = sample.estimate().components
+        return VarianceComponent(variance * len(values) / orders, squares - 1)
+    if layout.has_groups or block == 1:
+        return VarianceComponent(values.var(ddof=1) / orders, np.maximum(squares - 1, 1))
+    # The effects of position cancel in a square's mean. Strata take out those of the last alone.
+    has_squares = squares >= MIN_SQUARES
+    variance = np.where(has_squares, _unexplained(values, steps), _unexplained(values, steps[-1:]))
+    return VarianceComponent(variance / orders, np.where(has_squares, squares - 1, orders - block))
+
+
+def _unexplained(values: np.ndarray, steps: np.ndarray) -> float:
+    """The variance that the tasks in these positions leave, or in as many as the runs can fit."""
+    for first in range(len(steps)):
+        indicators = np.hstack([np.eye(tasks.max() + 1)[tasks] for tasks in steps[first:]])
+        effects, _, rank, _ = np.linalg.lstsq(indicators, values, rcond=None)
+        if len(values) >= 1.5 * rank:
+            return ((values - indicators @ effects) ** 2).sum() / (len(values) - rank)
+    return values.var(ddof=1)
 
 
 def first_balanced_size(block: int, has_groups: bool = False) -> int:
     """The fewest orders whose variance is worth going by, in whole blocks."""
     return block * max(math.ceil(MIN_BALANCED_ORDERS / block), MIN_GROUPINGS if has_groups else 1)
-
-
-def sample_of(question: Question) -> Sample:
-    return question.sample if isinstance(question, Lead) else question
 
 
 def expected_stages(orders: np.ndarray, tasks: int, population: int) -> np.ndarray:

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from orchestrator.statistics.intervals import residuals, variance_components
+from orchestrator.statistics.intervals import ROUNDING
 from orchestrator.statistics.methods import MethodRuns
-from orchestrator.statistics.order_effect import order_effect
-from orchestrator.statistics.samples import OwnSeeds
+from orchestrator.statistics.order_effect import order_effects
 from orchestrator.statistics.scores import SCORES
 
 COLUMNS = [
@@ -22,7 +21,7 @@ COLUMNS = [
     *("best_order", "best", "best_held_out", "worst_tenth", "worst_tenth_held_out"),
     *("order_share", "seed_share", "rest_share", "arm"),
     *("own_seeds", "spread_orders", "spread_seeds", "order_p", "order_effect", "order_position"),
-    "seeds_per_order",
+    *("seeds_per_order", "order_sd", "order_sd_low", "order_sd_high", "noise_sd"),
 ]
 
 
@@ -36,6 +35,7 @@ def summarise(methods: Sequence[MethodRuns]) -> pd.DataFrame:
             "design": method.design.kind,
         }
         | {"score": score, **_mean(method, score), **_spread(method, score)}
+        | order_effects(method, score)
         for method in methods
         for score in SCORES
     ]
@@ -44,31 +44,22 @@ def summarise(methods: Sequence[MethodRuns]) -> pd.DataFrame:
 
 def _mean(method: MethodRuns, score: str) -> dict[str, Any]:
     sample = method.sample(score)
-    (low, high), (orders, seeds) = sample.estimate().interval(), sample.shape
-    # Large groups do not come again from square to square, so only shared seeds can test them.
-    effect = order_effect(
-        method.grid(score)
-        if method.design.has_groups and method.design.has_shared_seed_runs
-        else sample
-    )
+    (low, high), layout = sample.estimate().interval(), sample.layout
     return {
         "mean": sample.mean,
         "low": low,
         "high": high,
-        "orders": orders,
-        "seeds": sample.seeds,
-        "seeds_per_order": seeds,
-        "own_seeds": isinstance(sample, OwnSeeds),
-        "complete": sample.complete and method.grid(score).complete,
-        "order_p": effect.p,
-        "order_effect": effect.size,
-        "order_position": effect.position,
+        "orders": layout.shape[0],
+        "seeds": layout.seeds,
+        "seeds_per_order": layout.shape[1],
+        "own_seeds": layout.own_seeds,
+        "complete": layout.complete,
     }
 
 
 def _spread(method: MethodRuns, score: str) -> dict[str, Any]:
-    grid, direction = method.grid(score), method.sign(score)
-    values = grid.replicates
+    direction = method.sign(score)
+    values = replicates(method, method.runs[score].to_numpy(float)[method.grid(score)])
     orders, seeds = values.shape
     row: dict[str, Any] = {"spread_orders": orders, "spread_seeds": seeds}
     if orders < 2:
@@ -91,7 +82,7 @@ def _spread(method: MethodRuns, score: str) -> dict[str, Any]:
         row[f"{name}_held_out"] = sign * lowest_held_out(sign * values, count)
     components = variance_components(values)
     total = sum(components.values())
-    if total > 1e-18:  # Below that it is rounding error.
+    if total > ROUNDING:
         row |= {f"{name}_share": variance / total for name, variance in components.items()}
     return row
 
@@ -110,16 +101,37 @@ def order_table(method: MethodRuns) -> pd.DataFrame:
         in_statistics=("used", "any"),
         seeds=("final", "count"),
     )
-    about["in_statistics"] |= about.index.isin(method.sample("final").orders)
     return about.join(means).reset_index()
 
 
 def runs_by_order(method: MethodRuns) -> pd.DataFrame:
     """The runs that `order_table` averages, and whether the statistics `used` each."""
-    runs = method.runs
-    sample = method.grid("final") if method.design.has_shared_seed_runs else method.sample("final")
-    used = runs.index.isin(method.rows_of(sample).ravel())
+    runs, used = method.runs, method.used("final")
     return runs.assign(used=used)[used | ~runs.order.isin(runs.order[used])]
+
+
+def replicates(method: MethodRuns, values: np.ndarray) -> np.ndarray:
+    """The values from which noise may be read. Idle seeds are averaged into one column."""
+    return values.mean(1, keepdims=True) if method.has_idle_seeds and values.size else values
+
+
+def residuals(values: np.ndarray) -> np.ndarray:
+    """What neither the order nor the seed explains. Further axes are carried along."""
+    centred = values - values.mean(0)
+    return centred - centred.mean(1, keepdims=True)
+
+
+def variance_components(values: np.ndarray) -> dict[str, float]:
+    """The variance of one run's score that is due to its order, its seed, and the rest."""
+    orders, seeds = values.shape
+    if orders < 2 or seeds < 2:
+        return dict.fromkeys(("order", "seed", "rest"), math.nan)
+    rest = (residuals(values) ** 2).sum() / ((orders - 1) * (seeds - 1))
+    return {
+        "order": max(values.mean(1).var(ddof=1) - rest / seeds, 0),
+        "seed": max(values.mean(0).var(ddof=1) - rest / orders, 0),
+        "rest": rest,
+    }
 
 
 def order_range(values: np.ndarray) -> np.ndarray:

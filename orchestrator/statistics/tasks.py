@@ -9,20 +9,19 @@ from itertools import permutations, product
 import numpy as np
 import pandas as pd
 
-from orchestrator.statistics.intervals import ALPHA
+from orchestrator.statistics.intervals import ALPHA, Estimate
 from orchestrator.statistics.methods import MethodRuns
-from orchestrator.statistics.samples import Sample
-from orchestrator.statistics.summary import noise_ranges, order_range
+from orchestrator.statistics.summary import noise_ranges, order_range, replicates
+from trainables import Order
 
 EFFECT = ["effect", "low", "high", "orders"]
 
 
 def task_scores(method: MethodRuns) -> pd.DataFrame:
     """Each task's mean score at three moments, and the range of the last over the orders."""
-    sample = method.sample("final")
     means = {
-        name: [sample.with_values(of_task).mean for of_task in np.moveaxis(scores, -1, 0)]
-        for name, scores in _moments(method, sample).items()
+        name: [method.estimate(of_task).mean for of_task in scores.T]
+        for name, scores in _moments(method).items()
     }
     at_end = _at_end(method)
     spread = {"range": order_range(at_end), "noise_floor": noise_ranges(at_end).mean(0)}
@@ -49,20 +48,20 @@ def forgetting_curves(method: MethodRuns) -> pd.DataFrame:
     """
     rows, count = [], method.design.steps
     for position, step in product(range(count), range(count + 1)):
-        estimate = replace(method.estimate(method.matrices[:, step, position]), looks=0)
+        estimate = replace(method.estimate(method.matrices[:, step, position]), alpha=ALPHA)
         rows.append((position + 1, step, estimate.mean, *estimate.interval()))
     return pd.DataFrame(rows, columns=["position", "step", "mean", "low", "high"])
 
 
 def _at_end(method: MethodRuns) -> np.ndarray:
     """The grid's last scores by [order, seed, task]. Idle seeds count as one."""
-    scores = _moments(method, method.grid("final"))["at_end"]
-    return scores.mean(1, keepdims=True) if method.has_idle_seeds and scores.size else scores
+    return replicates(method, _moments(method)["at_end"][method.grid("final")])
 
 
-def _moments(method: MethodRuns, sample: Sample) -> dict[str, np.ndarray]:
-    """Scores by [order, seed, task]."""
-    run, position = method.rows_of(sample)[:, :, None], method.positions(sample)[:, None, :]
+def _moments(method: MethodRuns) -> dict[str, np.ndarray]:
+    """Scores by [run, task]."""
+    run = np.arange(len(method.runs))[:, None]
+    position = method.positions([*map(Order.parse, method.runs.order)])
     return {
         "untrained": method.matrices[run, 0, position],
         "just_learned": method.matrices[run, position + 1, position],
@@ -73,32 +72,27 @@ def _moments(method: MethodRuns, sample: Sample) -> dict[str, np.ndarray]:
 def position_effects(method: MethodRuns, score: str = "final") -> pd.DataFrame:
     """The mean of the orders that have a task in a position (from 1), less the mean of all."""
     sample = method.sample(score)
-    places, rows = method.positions(sample), []
+    places, rows = method.positions(sample.layout.orders), []
     for (column, task), position in product(
         enumerate(method.design.tasks), range(method.design.steps)
     ):
         there = places[:, column] == position
         # The mean of all orders holds those with the task there, so the gap to it is smaller.
         weight = (~there).sum() / max(len(there), 1)
-        rows.append((task, position + 1, *effect_of(sample, there, weight)))
+        effect = weight * np.array(effect_of(sample.gap(there)))
+        rows.append((task, position + 1, *effect, there.sum()))
     return pd.DataFrame(rows, columns=["task", "position", *EFFECT])
 
 
 def pair_effects(method: MethodRuns, score: str = "final") -> pd.DataFrame:
     """The mean of the orders with `earlier` anywhere before `later`, less that of the others."""
     sample = method.sample(score)
-    places = method.positions(sample)
-    rows = [
-        (earlier, later, *effect_of(sample, places[:, first] < places[:, second]))
-        for (first, earlier), (second, later) in permutations(enumerate(method.design.tasks), 2)
-    ]
+    places, rows = method.positions(sample.layout.orders), []
+    for (first, earlier), (second, later) in permutations(enumerate(method.design.tasks), 2):
+        is_before = places[:, first] < places[:, second]
+        rows.append((earlier, later, *effect_of(sample.gap(is_before)), is_before.sum()))
     return pd.DataFrame(rows, columns=["earlier", "later", *EFFECT])
 
 
-def effect_of(
-    sample: Sample, chosen: np.ndarray, weight: float = 1, alpha: float = ALPHA
-) -> tuple[float, float, float, int]:
-    """The columns of `EFFECT`, for the chosen orders against the others."""
-    span = sample.bounds[1] - sample.bounds[0]
-    estimate = replace(sample.gap(chosen, weight), bounds=(-span, span))
-    return estimate.mean, *estimate.interval(alpha), int(chosen.sum())
+def effect_of(gap: Estimate, alpha: float = ALPHA) -> tuple[float, float, float]:
+    return gap.mean, *replace(gap, alpha=alpha).interval()

@@ -9,9 +9,8 @@ import random
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, combinations, pairwise
 
-from trainables import InputError, count_orders, group_of, members_of
+from trainables import InputError, Order, count_orders, group_of, members_of
 
-Order = tuple[str, ...]
 MAX_SETS = 100_000
 """The most sets of learned tasks that counting may have to tell apart."""
 
@@ -26,9 +25,9 @@ class AllowedOrders:
         sizes: Sequence[int] = (),
     ) -> None:
         """The rules are only for steps of one member, which is what no `sizes` stands for."""
-        self.members, self._first = sorted(members), first
+        self.listed, self.members, self._first = members, sorted(members), first
         self.sizes = tuple(sizes or [1] * len(members))
-        self.tasks = list(self.dealt(self.members))
+        self.tasks = self.dealt(self.members)
         """The steps of one order, which need not obey the rules."""
         self._earlier = {
             task: {earlier for earlier, later in before if later == task} for task in members
@@ -55,7 +54,7 @@ class AllowedOrders:
     def dealt(self, members: Sequence[str]) -> Order:
         """The order that takes these members in turn."""
         ends = pairwise([0, *accumulate(self.sizes)])
-        return tuple(group_of(members[start:end]) for start, end in ends)
+        return Order(group_of(members[start:end]) for start, end in ends)
 
     def following(self, prefix: Sequence[str]) -> list[str]:
         """The steps that can come next, and leave a way to the end."""
@@ -65,15 +64,15 @@ class AllowedOrders:
         free = [member for member in self._next(done) if self._count(done | {member})]
         return [group_of(group) for group in combinations(free, self.sizes[len(prefix)])]
 
-    def __contains__(self, order: Order) -> bool:
+    def __contains__(self, order: tuple[str, ...]) -> bool:
         if not self._named:
             members = [member for step in order for member in members_of(step)]
             return sorted(members) == self.members and self.dealt(members) == order
         return all(task in self._next(frozenset(order[:at])) for at, task in enumerate(order))
 
-    def all(self, prefix: Order = ()) -> Iterator[Order]:
+    def all(self, prefix: tuple[str, ...] = ()) -> Iterator[Order]:
         if len(prefix) == len(self.tasks):
-            yield prefix
+            yield Order(prefix)
         for task in self.following(prefix):
             yield from self.all((*prefix, task))
 
@@ -88,11 +87,11 @@ class AllowedOrders:
         """Each with the same chance."""
         if not self._named:
             return self.dealt(generator.sample(self.members, len(self.members)))
-        order: Order = ()
+        order: tuple[str, ...] = ()
         while choices := self.following(order):
             ways = [self._count(frozenset((*order, task))) for task in choices]
             order = (*order, *generator.choices(choices, [number / sum(ways) for number in ways]))
-        return order
+        return Order(order)
 
     def _next(self, done: frozenset[str]) -> list[str]:
         begun = [group for group in self._groups if group & done and not group <= done]

@@ -24,6 +24,7 @@ from trainables import (
     InputError,
     Json,
     Method,
+    Order,
     Problem,
     Settings,
     literal,
@@ -154,7 +155,7 @@ def _classes(settings: SweepSettings, problem: Problem) -> list[str]:
     return list(asked or known)
 
 
-def _doubt(settings: SweepSettings, problem: Problem, orders: Mapping[tuple[str, ...], str]) -> str:
+def _doubt(settings: SweepSettings, problem: Problem, orders: Mapping[Order, str]) -> str:
     typed = [order for order, source in orders.items() if source in ("list", *settings.order_sets)]
     ordered = [name for order in typed[:1] for step in order for name in members_of(step)]
     listed = settings.classes if len(settings.classes or ()) > 1 else ()

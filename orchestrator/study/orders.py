@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 
-from orchestrator.study.allowed import AllowedOrders, Order
-from orchestrator.study.designs import BalancedDesign, OrderDesign
+from orchestrator.study.allowed import AllowedOrders
+from orchestrator.study.designs import OWN_SEEDS, OrderDesign
 from orchestrator.study.phrases import SAMPLERS, Draw
 from orchestrator.study.schema import Restrict, SweepSettings
 from orchestrator.wording import check_names, unknown
-from trainables import InputError, Json, members_of
+from trainables import InputError, Json, Order, members_of
 
 MAX_STAGES = 1_000_000
 """The largest plan: runs times tasks. The driver holds the whole plan and its scores in memory."""
@@ -42,29 +42,46 @@ def choose_orders(
             raise InputError(f"the order {'>'.join(order)} ({orders[order]}) breaks `restrict`")
 
     _check_limits(settings)
-    most = _max_orders(tasks, settings)
+    return tasks, _design(settings, allowed, orders)
+
+
+def _design(
+    settings: SweepSettings, allowed: AllowedOrders, orders: dict[Order, str]
+) -> OrderDesign:
+    """`orders` are those that are named."""
+    asked, most = settings.orders, _max_orders(allowed.tasks, settings)
     open_ended = bool(settings.budget or settings.until.width) and not asked.sampler
-    # Beside a balanced design, which is then what grows, the drawn orders are all run.
-    sample_grows = open_ended and not asked.balanced
-    size = _size(asked.drawn, allowed.count, sample_grows) if asked.drawn else 0
-    needed = max(len(orders), 0 if sample_grows else size)
-    if needed > most:
-        raise _too_many(needed, tasks, settings)
-    seeds = settings.order_seed, settings.seeds[0]
-    if sample_grows:
-        return tasks, OrderDesign(allowed, *seeds, orders, max_drawn=min(size, most - len(orders)))
-    if asked.drawn and asked.drawn.word == "all":
+    # The last part of a design is the one that grows, and that is repeated.
+    drawn, last = asked.drawn, asked.with_own_seeds
+    if not last and (open_ended or settings.repeats > 1):
+        drawn, last = None, drawn
+    size = _size(drawn, allowed.count, False) if drawn else 0
+    if max(len(orders), size) > most:
+        raise _too_many(max(len(orders), size), allowed.tasks, settings)
+    if drawn and drawn.word == "all":
         orders = dict.fromkeys(allowed.all(), "all")
     else:  # An order that is drawn counts as drawn, although it is named too.
         orders |= dict.fromkeys(allowed.sample(size, settings.order_seed), "sample")
-    if not asked.balanced:
-        return tasks, OrderDesign(allowed, *seeds, orders)
-    if allowed.count == 1 and settings.until.width:
-        raise InputError("there is only one order to balance, so use orders=all with until.width")
-    design, room = BalancedDesign(allowed, *seeds, orders), most - len(orders)
-    room = room * len(settings.seeds) // design.block_size * design.block_size
-    size = design.rounded_up(_size(asked.balanced, room, open_ended))
-    return tasks, replace(design, max_drawn=size) if open_ended else replace(design, size=size)
+    if not last:
+        if settings.repeats > 1:
+            raise InputError("named orders take their seeds from seeds=, so pass repeats=1")
+        return OrderDesign(allowed, settings.order_seed, settings.seeds, orders)
+    kind, room = OWN_SEEDS.get(last.word, OrderDesign), most - len(orders)
+    design = kind(allowed, settings.order_seed, settings.seeds, orders, repeats=settings.repeats)
+    if design.is_by_seed and drawn:
+        raise InputError(f"orders={last.word} cannot be joined with {drawn.word}")
+    if design.is_by_seed and last.size is None and not open_ended:
+        last = last._replace(size=len(settings.seeds))
+    if design.has_own_seeds:
+        if allowed.count == 1 and settings.until.width:
+            raise InputError("there is only one order to draw, so use orders=all with until.width")
+        room = room * len(settings.seeds) // settings.repeats
+        room -= room % design.block_size
+    size = _size(last, room if asked.with_own_seeds else allowed.count, open_ended)
+    size += -size % design.block_size
+    if size > room and not open_ended:
+        raise _too_many(size, allowed.tasks, settings)
+    return replace(design, max_drawn=min(size, room)) if open_ended else replace(design, size=size)
 
 
 def _size(draw: Draw, most: int, open_ended: bool) -> int:
@@ -95,8 +112,8 @@ def williams(tasks: Sequence[str]) -> list[Order]:
     """Each task is in each position, and straight after each other task, equally often."""
     n, names = len(tasks), sorted(tasks)
     zigzag = [(place + 1) // 2 if place % 2 else -(place // 2) for place in range(n)]
-    rows = [tuple(names[(step + shift) % n] for step in zigzag) for shift in range(n)]
-    return rows + [row[::-1] for row in rows] if n % 2 and n > 1 else rows
+    rows = [Order(names[(step + shift) % n] for step in zigzag) for shift in range(n)]
+    return rows + [Order(row[::-1]) for row in rows] if n % 2 and n > 1 else rows
 
 
 def _named(part: Json, settings: SweepSettings, available: Sequence[str]) -> dict[Order, str]:
@@ -104,7 +121,7 @@ def _named(part: Json, settings: SweepSettings, available: Sequence[str]) -> dic
     if not isinstance(part, str) or any(mark in part for mark in marks):
         return dict.fromkeys(_orders(part, settings, available), "list")
     if part not in settings.order_sets:
-        kinds = ["all", "balanced:N", "williams", "sample:N", *SAMPLERS]
+        kinds = ["all", "balanced:N", "williams", "sample:N", "by_seed", *SAMPLERS]
         raise unknown("orders", part, [*kinds, *settings.order_sets])
     return dict.fromkeys(_orders(settings.order_sets[part], settings, available), part)
 
@@ -164,7 +181,7 @@ def _split(value: Json, joint: str) -> list[Order]:
     orders: dict[Order, None] = {}
     for item in items:
         names = item if isinstance(item, list) else str(item).split(joint)
-        order = tuple(str(name).strip() for name in names)
+        order = Order(str(name).strip() for name in names)
         if not order:
             raise InputError("an order is empty")
         if order in orders:

@@ -8,13 +8,14 @@ import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from orchestrator.study.designs import OWN_SEEDS
 from orchestrator.study.fields import Phrase
 from orchestrator.wording import count, duration
 from trainables import InputError, Json
 
 SAMPLERS = {"search": "orchestrator.samplers.order_search:OrderSearch"}
 """The words in `orders=` whose orders a sampler chooses as the sweep goes, and its class."""
-DESIGNS = ("all", "balanced", "williams", "sample")
+DESIGNS = ("all", "williams", "sample", *OWN_SEEDS)
 UNITS = {
     **dict.fromkeys(("s", "sec", "second"), 1),
     **dict.fromkeys(("m", "min", "minute"), 60),
@@ -24,7 +25,7 @@ UNITS = {
 
 
 class Draw(NamedTuple):
-    """`all`, or `sample` or `balanced` with any `:N`."""
+    """A word such as `all`, `sample` or `balanced`, with any `:N`."""
 
     word: str
     size: int | None
@@ -37,7 +38,7 @@ class Orders(Phrase):
     """Lists of orders, and names of `order_sets`."""
     williams: bool = False
     drawn: Draw | None = None
-    balanced: Draw | None = None
+    with_own_seeds: Draw | None = None
     sampler: str | None = None
 
     @classmethod
@@ -48,8 +49,10 @@ class Orders(Phrase):
         for part in map(str.strip, typed.split("+")):
             word, colon, size = map(str.strip, part.partition(":"))
             value: Any
-            if part == "all" or word in ("sample", "balanced"):
-                kind = "balanced" if word == "balanced" else "drawn"
+            if part in OWN_SEEDS:
+                kind, value = "with_own_seeds", Draw(part, None)
+            elif part == "all" or word in ("sample", *OWN_SEEDS):
+                kind = "with_own_seeds" if word in OWN_SEEDS else "drawn"
                 value = Draw(word, int(size) if size.isdecimal() else 0 if colon else None)
             elif part in SAMPLERS:
                 kind, value = "sampler", part

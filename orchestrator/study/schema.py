@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from orchestrator.study.allowed import AllowedOrders, Order
+from orchestrator.study.allowed import AllowedOrders
 from orchestrator.study.designs import OrderDesign
 from orchestrator.study.phrases import DESIGNS, SAMPLERS, Budget, Orders, read_seconds
 from orchestrator.study.space import Space
@@ -18,6 +18,7 @@ from trainables import (
     InputError,
     Json,
     Method,
+    Order,
     Problem,
     Settings,
     required_direction,
@@ -143,10 +144,13 @@ class SweepSettings(Settings):
     )
     orders: Orders = setting(
         partial(Orders.read, "all"),
-        "all, balanced:N, williams, sample:N, search, a set's name, or a list; + joins them.",
+        "all, balanced:N, williams, sample:N, by_seed, search, a set, or a list; + joins them.",
     )
     order_sets: dict[str, Any] = setting(dict, "Named lists of orders, such as paper.", **AS_TEXT)
     order_seed: int = setting(0, "Seed from which sample:N and balanced:N draw their orders.")
+    repeats: int = setting(
+        1, "Seeds of its own for each drawn order. Two tell order from noise.", ge=1, le=1000
+    )
     restrict: Restrict = setting(Restrict, "Rules that every order obeys.")
     budget: Budget = setting(
         Budget, "Run what fits in a time, such as 48h, or a number of trainings."

@@ -4,6 +4,7 @@ methods: [sequential, replay, derpp, nearest_mean]
 classes: 6
 increment: 2
 orders: balanced:24
+repeats: 2
 model: {hidden: [32]}
 train: {epochs: 5, batch_size: 32, lr: 0.01}
 buffer: 20

@@ -17,7 +17,7 @@ def final_of(order, seed):
 
 def test_the_page_names_the_class_that_matters_and_shortens_groups(tmp_path, page):
     tables = []
-    for order, seed, block in BalancedDesign(AllowedOrders(CLASSES, sizes=[3, 3]), 0, 0).first(40):
+    for seed, order, _, block in BalancedDesign(AllowedOrders(CLASSES, sizes=[3, 3])).first(40):
         backwards = ["&".join(step.split("&")[::-1]) for step in order]
         table = flat({">".join(backwards): [final_of(order, seed)]}, source="balanced")
         tables.append(table.assign(seed=seed, order_block=block))

@@ -18,12 +18,12 @@ ALLOWED = AllowedOrders(list("abcdefgh"), sizes=[2] * 4)
 
 def balanced(orders, final_of, allowed=ALLOWED):
     noise = np.random.default_rng(0).normal(0, 0.1, orders)
-    rows = BalancedDesign(allowed, 0, 0).first(orders)
+    rows = BalancedDesign(allowed).first(orders)
     tables = [
         flat({">".join(order): [final_of(order) + noise[seed]]}, source="balanced").assign(
             seed=seed, order_block=block
         )
-        for order, seed, block in rows
+        for seed, order, _, block in rows
     ]
     return methods_of(*tables)[0]
 
@@ -57,7 +57,7 @@ def test_the_interval_is_of_the_squares_means_since_a_squares_runs_share_a_group
     method = balanced(20, lambda order: 50 + 10 * ("a&b" in order) + 5 * ("c" in order[0]))
     means = method.runs.groupby("order_block").final.mean()
     expected = stats.t.interval(0.95, 4, means.mean(), stats.sem(means))
-    assert (method.sample("final").squares, method.design.possible) == (5, 2520)
+    assert (method.sample("final").layout.squares, method.design.possible) == (5, 2520)
     assert method.sample("final").estimate().interval() == pytest.approx(expected)
     assert (precision_table([method]).orders % 4 == 0).all()
 

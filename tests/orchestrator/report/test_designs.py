@@ -35,10 +35,10 @@ def run(method, order, seed, source=""):
 
 
 def balanced(size, method="A", first_seed=100):
-    design = BalancedDesign(AllowedOrders("abcd"), first_seed, first_seed).first(size)
+    design = BalancedDesign(AllowedOrders("abcd"), first_seed, [first_seed]).first(size)
     return pd.concat(
         run(method, ">".join(order), seed, "balanced").assign(order_block=block)
-        for order, seed, block in design
+        for seed, order, _, block in design
     )
 
 
@@ -52,7 +52,7 @@ def found(*tables):
 
 def test_a_position_is_named_only_with_enough_orders():
     few = found(shared(orders=["a>b>c>d", "b>c>d>a", "c>d>a>b", "d>a>b>c"], source="list"))
-    assert verdict(few)[2].startswith("Order matters: orders differ by 2")
+    assert verdict(few)[2].endswith("from training noise.")
     assert few.ranked.order_position.isna().all()
     assert "the choice of the first task" in verdict(found(shared()))[2]
 
@@ -66,8 +66,8 @@ def test_a_map_without_its_balanced_runs_is_incomplete_and_no_search():
 
 def test_a_missing_range_is_not_taken_for_no_difference():
     for beside in (begun(shared(seeds=1)), shared(orders=EVERY[:1], seeds=1, source="sample")):
-        findings = found(beside, balanced(4))
-        assert verdict(findings)[2].startswith("There are too few runs to tell")
+        findings = found(beside, balanced(4, first_seed=200))
+        assert verdict(findings)[2].startswith("These runs cannot tell")
         assert "n/a" not in " ".join(verdict(findings))
 
 
@@ -81,7 +81,7 @@ def test_two_failed_runs_leave_the_comparison():
 
 def test_every_run_of_a_balanced_design_is_used_and_gives_the_extremes():
     findings = found(balanced(40))
-    assert findings.methods[0].sample("final").table.size == 40
+    assert findings.methods[0].sample("final").values.size == 40
     assert findings.ranked[["orders", "seeds", "seeds_per_order"]].values.tolist() == [[40, 40, 1]]
     row, means = findings.ranked.iloc[0], order_table(findings.methods[0]).set_index("order").final
     assert (row.worst_order, row.best_order) == (means.idxmin(), means.idxmax())
@@ -111,9 +111,9 @@ def test_a_balanced_design_beside_a_map_is_compared_with_a_map_alone():
 def test_joined_squares_count_once_each_and_stay_paired():
     first, second = balanced(8), balanced(12, first_seed=200)
     findings = found(first, second, balanced(12, "B", 200))
-    assert (findings.methods[0].sample("final").squares, findings.complete) == (5, True)
+    assert (findings.methods[0].sample("final").layout.squares, findings.complete) == (5, True)
     assert (findings.leads.paired.item(), findings.leads.orders.item()) == (True, 12)
-    assert found(first[first.seed != 101], second).methods[0].sample("final").squares == 4
+    assert found(first[first.seed != 101], second).methods[0].sample("final").layout.squares == 4
 
 
 def test_a_square_in_two_files_counts_once(report, without_figures):

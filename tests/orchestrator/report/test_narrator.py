@@ -21,8 +21,8 @@ def test_the_numbers_of_one_method():
     text = said(flat(BASE))
     assert text.startswith(
         "Test dice. Over all 2 orders of 2 tasks with 3 seeds. "
-        "method runs final 95% interval forgetting range noise "
-        "m 6 22.0 17.0 to 27.0 78.0 20.0 1.9 The range is from the worst order to the best. Noise"
+        "method runs final 95% interval forgetting order sd noise sd "
+        "m 6 22.0 17.0 to 27.0 78.0 14.0 2.8 Order sd is"
     )
     assert "leave out the sampling of the test set" in text
 
@@ -44,7 +44,7 @@ def test_one_seed_gives_no_interval_and_no_winner():
     text = said(noisy(seeds=1))
     assert "With one seed there is no interval" in text
     assert "too few runs for a test" in text
-    assert not [word for word in ("95%", "n/a", "Noise") if word in text]
+    assert not [word for word in ("95%", "n/a", "noise sd") if word in text]
 
 
 def test_every_kind_of_unfinished_table_is_marked():

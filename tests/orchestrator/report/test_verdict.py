@@ -22,18 +22,19 @@ def found(*tables, **about):
 
 
 def test_which_method_by_how_much_and_whether_order_matters():
-    which, lead, order = verdict(found(flat(BASE), flat(HIGH, "n")))
+    which, lead, *_ = verdict(found(flat(BASE), flat(HIGH, "n")))
+    matters = verdict(found(flat(BASE)))[2]
     assert which.startswith("n has the best final test dice, 62.2 (95% interval")
     assert lead.startswith("It beats m by 40.2 (")
-    assert order.startswith("Order makes no detectable difference to n, but the choice of the last")
-    assert verdict(found(flat(BASE)))[2].startswith("Order matters")
+    assert matters.startswith("Order matters for m: its orders have a standard deviation of 14.0 (")
+    assert matters.endswith("the choice of the last task moves its score by 19.9.")
 
 
 def test_a_lead_within_the_noise_is_not_called_a_win():
     assert verdict(found(flat(BASE), flat(CLOSE, "n")))[1].endswith("which is not significant.")
     _, lead, order = verdict(found(noisy(seeds=1)))
     assert "too few runs for a test" in lead
-    assert "too few runs to tell that from noise" in order
+    assert "cannot tell how much order matters for strong and weak" in order
 
 
 def test_a_trivial_baseline_that_wins_or_comes_close_is_named():

@@ -30,7 +30,7 @@ def assert_paired_squares(runs, squares):
 
 
 def test_each_row_of_a_square_is_a_uniformly_random_order():
-    rows = BalancedDesign(AllowedOrders("abcd"), 0, 0).first(4 * 2400)
+    rows = BalancedDesign(AllowedOrders("abcd")).first(4 * 2400)
     for row in range(4):
         counts = Counter(found.order for found in rows[row::4])
         assert (len(counts), min(counts.values()) > 60) == (24, True)
@@ -64,7 +64,7 @@ def test_beside_all_orders_it_gives_the_means_and_they_give_the_map(sweep):
     assert_paired_squares(runs, 2)
     plain = runs.query("method == 'plain'")
     assert rows["mean"].plain == pytest.approx(plain.dropna(subset="order_block").final.mean())
-    assert rows.worst.plain == pytest.approx(plain.query("seed == 7").final.min())
+    assert rows.worst.plain == pytest.approx(plain.groupby("order").final.mean().min())
     assert (rows.complete & (rows.spread_orders == 24)).all()
 
 

@@ -41,15 +41,20 @@ def compared(values, **options):
     return compare(methods_of(*tables), ["final"], **options).set_index(["better", "worse"])
 
 
-def test_the_error_is_that_of_the_blocked_model_with_tukeys_or_dunnetts_quantile():
+@pytest.mark.parametrize(("control", "tests"), [(None, 3), ("m1", 2)])
+def test_each_pair_has_a_paired_t_test_with_bonferronis_correction(control, tests):
     values = three_methods(np.array([[1, -1, 0, 0, 0], [1, 0, -1, 0, 0], [-1, 0, 0, 1, 0]]))
-    left = values - values.mean(0) - values.mean(1, keepdims=True) + values.mean()
-    error = math.sqrt(2 * (left**2).sum() / 8 / 5)
-    row = compared(values).loc["m0", "m1"]
-    assert row.high - 4 == pytest.approx(4.041 / math.sqrt(2) * error, rel=1e-3)
-    rows = compared(values, compare_with="m1")
-    assert list(rows.index) == [("m0", "m1"), ("m1", "m2")]
-    assert rows.high.iloc[0] - 4 == pytest.approx(2.673 * error, rel=5e-3)  # Dunnett's table
+    rows, test = compared(values, compare_with=control), stats.ttest_rel(*values[:2])
+    row = rows.loc["m0", "m1"]
+    assert (len(rows), row.p) == (tests, pytest.approx(tests * test.pvalue))
+    assert (row.low, row.high) == pytest.approx(tuple(test.confidence_interval(1 - 0.05 / tests)))
+
+
+@pytest.mark.parametrize(("seeds", "p"), [(2, 0.5), (7, 1 / 64)])
+def test_differences_that_tie_get_the_sign_test(seeds, p):
+    row = compared([range(73, 73 + seeds), range(70, 70 + seeds)]).iloc[0]
+    assert (row.difference, row.p, row.told_apart) == (3, p, p < 0.05)
+    assert math.isnan(row.low) == (p > 0.05)
 
 
 def test_a_noisy_method_cannot_borrow_the_quiet_ones_error():

@@ -16,7 +16,9 @@ DESIGNS = {
     "all": [(order, seed, None) for order in EVERY for seed in range(3)],
     "sample": [(order, seed, None) for order in EVERY[::5] for seed in range(2)],
     "list": [(EVERY[0], seed, None) for seed in range(5)],
-    "balanced": BalancedDesign(AllowedOrders("abcd"), 0, 0).first(12),
+    "balanced": [
+        (row.order, row.seed, row.block) for row in BalancedDesign(AllowedOrders("abcd")).first(12)
+    ],
     "": [(order, seed, None) for seed, order in enumerate(EVERY[::3])],
 }
 
@@ -41,7 +43,7 @@ def table(method, design, noise, level=70, luck=2, scale=1):
 @pytest.mark.parametrize(("jitter", "scale"), [(0, 1), (0.01, 1), (0.01, 0.01), (0.01, 1000)])
 def test_jitter_gives_no_interval_and_no_test(design, jitter, scale):
     methods = methods_of(*(table(name, design, jitter, scale=scale) for name in "AB"))
-    of_noise = ["low", "order_p", "noise_floor", "worst_held_out", "order_share"]
+    of_noise = ["low", "order_p", "noise_floor", "worst_held_out", "order_share", "order_sd"]
     assert summarise(methods)[of_noise].isna().all(axis=None)
     assert summarise(methods)["mean"][0] == pytest.approx(methods[0].runs.final.mean())
     assert not compare(methods).told_apart.any()

@@ -11,7 +11,7 @@ from orchestrator.study.designs import BalancedDesign
 from tests.scores import flat, methods_of
 
 ALLOWED = AllowedOrders("abcd")
-DESIGN = BalancedDesign(ALLOWED, 0, 0).first(34)
+DESIGN = BalancedDesign(ALLOWED).first(34)
 NOISE = np.random.default_rng(0).normal(0, 1, 34)
 FINALS = 50 + 12 * np.array([row.order[-1] == "a" for row in DESIGN]) + NOISE
 
@@ -19,7 +19,7 @@ FINALS = 50 + 12 * np.array([row.order[-1] == "a" for row in DESIGN]) + NOISE
 def squares(finals):
     tables = (
         flat({">".join(order): [final]}, source="balanced").assign(seed=seed, order_block=block)
-        for (order, seed, block), final in zip(DESIGN, finals, strict=False)
+        for (seed, order, _, block), final in zip(DESIGN, finals, strict=False)
     )
     return pd.concat(tables)
 

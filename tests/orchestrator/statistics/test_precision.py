@@ -1,13 +1,13 @@
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from benchmarks import designs, stopping
-from benchmarks.sweeps import Table
+from benchmarks.sweeps import Table, balanced, shared_seeds
 from orchestrator.statistics import Estimate, compare, precision_table
 from orchestrator.statistics.comparisons import Comparison
-from orchestrator.statistics.intervals import Part
+from orchestrator.statistics.intervals import ALPHA_AFTER_STOPPING, VarianceComponent
 from orchestrator.statistics.precision import (
     balanced_sizes,
     expected_stages,
@@ -19,9 +19,10 @@ from tests.scores import methods_of, noisy
 
 
 def test_a_stopping_rule_widens_intervals_and_p_values_alike():
-    estimate = Estimate(5, (Part(1, 9),), looks=3)
-    assert estimate.p_value() > Estimate(5, (Part(1, 9),)).p_value()
-    assert estimate.interval(estimate.p_value())[0] == pytest.approx(0, abs=1e-6)
+    plain = Estimate(5, [VarianceComponent(1, 9)])
+    stopped = replace(plain, alpha=ALPHA_AFTER_STOPPING)
+    assert stopped.p_value() > plain.p_value()
+    assert replace(stopped, mean=stopped.margin()).p_value() == pytest.approx(0.05)
 
 
 @pytest.mark.parametrize("is_balanced", [True, False])
@@ -39,21 +40,22 @@ def test_the_expected_stages_are_those_of_real_samples():
 
 def test_a_sweep_of_the_size_that_a_pilot_names_has_about_that_width():
     table = Table.made_up(9, 0, "even")
-    pilot = table.shared_seeds(40, 8)
+    [[method]] = table.sweeps(shared_seeds(40, 8), 1)
+    pilot = [method.sample("final")]
     size = shared_seed_sizes(pilot, 5, 120).cheapest(0.7)
-    [margin] = designs.margins(partial(table.shared_seeds, size.orders, size.seeds), 30)
+    [margin] = designs.margins(table, shared_seeds(size.orders, size.seeds), 30)
     assert 2 * margin == pytest.approx(0.7, rel=0.25)
     size = balanced_sizes(pilot, 5, 5, 10, 1000).cheapest(0.7)
-    [margin] = designs.margins(partial(table.balanced, size.orders), 30)
+    [margin] = designs.margins(table, balanced(size.orders), 30)
     assert 2 * margin == pytest.approx(0.7, rel=0.25)
 
 
-def test_the_forecast_for_the_present_size_is_the_reports_interval_with_its_floor():
+def test_the_forecast_for_the_present_size_is_the_reports_interval():
     table = noisy()
     third = table.query("method == 'weak'").assign(method="third", value=table.value * 0.9)
     methods = methods_of(table, third.dropna())
     comparison, row = Comparison(methods, "final"), compare(methods).iloc[0]
-    lead = comparison.lead(*comparison.listed()[0])
+    lead = comparison.lead(*comparison.listed()[0]).sample
     assert width_of(lead) == pytest.approx(row.high - row.low)
     for question in (lead, methods[0].sample("final")):
         sizes, width = shared_seed_sizes([question], 3, 6), width_of(question)

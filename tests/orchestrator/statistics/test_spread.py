@@ -3,8 +3,12 @@ import pytest
 
 from benchmarks.synthetic import Tree
 from orchestrator.statistics import summarise
-from orchestrator.statistics.intervals import variance_components
-from orchestrator.statistics.summary import lowest_held_out, noise_ranges, order_range
+from orchestrator.statistics.summary import (
+    lowest_held_out,
+    noise_ranges,
+    order_range,
+    variance_components,
+)
 from tests.scores import flat, methods_of
 
 
