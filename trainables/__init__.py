@@ -84,6 +84,8 @@ from trainables.user_code.command.classes import command_problem
 from trainables.user_code.command.problem import CommandMethod, Outline
 from trainables.user_code.command.process import PEAK_MEMORY, CommandFailed
 from trainables.user_code.command.settings import Command
+from trainables.user_code.command.view import as_in_place
+from trainables.user_code.command.whole import OrderIgnored
 from trainables.user_code.readers import LoggedRun, logs_in, read_runs
 from trainables.user_code.script_classes import script_method, script_name, script_problem
 

@@ -150,6 +150,8 @@ class Stage:
     """Whether the order is of classes. `task` and `learned` are then groups, such as `0&3`."""
     minimizes: bool = False
     """Whether early stopping is to seek the lowest value of the problem's metric."""
+    step: int | None = None
+    """In a score of a method that `runs_whole_order`, after how many of `learned` it is taken."""
     host: Host = Host()
     outputs: Outputs = field(default_factory=Outputs)
 
@@ -308,6 +310,9 @@ class Method(Settings, ABC):
     """Whether it is a baseline that any real method should beat. The report says if none does."""
     is_reference: ClassVar[bool] = False
     """Whether it does not learn continually. The report then shows it outside the ranking."""
+    runs_whole_order: ClassVar[bool] = False
+    """Whether one fit learns `stage.learned` and then `stage.task`, from the untrained state. Its
+    result is then scored for every step, and counts as one training."""
 
     @abstractmethod
     def fit(self, stage: Stage, state: State, memory: State) -> State:

@@ -2,7 +2,7 @@
 
 import io
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +19,7 @@ from orchestrator.planning.plan import make_plan
 from orchestrator.store import Store
 from orchestrator.study import Study
 from orchestrator.study.designs import OrderDesign
-from trainables import InputError, Order
+from trainables import CommandMethod, InputError, Method, Order
 
 REPEATS = (
     "repeats: {} gave, in a new process, another '{}'. Draw only from the global generators, which "
@@ -38,16 +38,13 @@ def check(study: Study) -> Iterator[tuple[str, str]]:
     store = open_store([study])
     site = find_site("inline", replace(study.settings.resources, workers=1))
     check_gpu(site, study)
-    tasks = Order(next(iter(study.orders), study.tasks)[:3])
-    # Two that part at once, and two that end with the same set after the same first task.
-    others = (tasks[0], *tasks[:0:-1]), (*tasks[1::-1], *tasks[2:])
-    orders = dict.fromkeys([tasks, *map(Order, others)], "list")
     settings = replace(study.settings, seeds=study.settings.seeds[:1], keep="none", share=True)
     settings = replace(settings, store=replace(settings.store, max_gb=10**6))
-    design = OrderDesign(study.allowed, orders=orders)
-    small = replace(study, tasks=tasks, design=design, settings=settings)
     for name, method in study.methods.items():
-        shared = replace(small, methods={name: method})
+        tasks, *_ = orders = _orders(study, method)
+        design = OrderDesign(study.allowed, orders=dict.fromkeys(orders, "list"))
+        shared = replace(study, tasks=tasks, design=design, settings=settings)
+        shared = replace(shared, methods={name: method})
         once = replace(shared, design=replace(design, orders={tasks: "list"}))
         alone = replace(shared, settings=replace(settings, share=False))
         graphs = [Graph(variant, site.compute, ["test"]) for variant in (shared, once, alone)]
@@ -56,6 +53,16 @@ def check(study: Study) -> Iterator[tuple[str, str]]:
                 yield name, _fault(graphs, store, site, Path(folder))
             except InputError as error:
                 yield name, f"runs: {error}"
+
+
+def _orders(study: Study, method: Method) -> list[Order]:
+    """Two that part at once, and two that end with the same set after the same first task."""
+    tasks: Sequence[str] = next(iter(study.orders), study.tasks)
+    if not (isinstance(method, CommandMethod) and method.runs_whole_order):
+        tasks = tasks[:3]
+    elif "order" not in method.command.lines["fit"].placeholders:  # It has one for each seed.
+        return [study.design.rows(1, study.settings.seeds)[0][0].order]
+    return [*map(Order, [tasks, (tasks[0], *tasks[:0:-1]), (*tasks[1::-1], *tasks[2:])])]
 
 
 def _fault(graphs: list[Graph], store: Store, site: Site, folder: Path) -> str:

@@ -158,7 +158,7 @@ def stage_of(node: Node, store: Store, device: str) -> Stage:
 def scoring_stage(node: Node, evaluation: Evaluation, store: Store, device: str) -> Stage:
     """For scoring the state that the node ends with."""
     stage = stage_of(replace(node, prepared=evaluation.prepared), store, device)
-    return replace(stage, task=evaluation.task, learned=node.prefix)
+    return replace(stage, task=evaluation.task, learned=node.prefix, step=evaluation.step)
 
 
 def evaluate(evaluation: Evaluation, stage: Stage, state: State) -> StoredMetrics:

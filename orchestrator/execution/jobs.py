@@ -23,6 +23,7 @@ from orchestrator.study.phrases import read_seconds
 from trainables import (
     CommandFailed,
     InputError,
+    OrderIgnored,
     Preparation,
     content_digest,
     digest,
@@ -151,7 +152,7 @@ class Fault:
         if isinstance(error, CommandFailed):  # Our own traceback would say nothing of it.
             fault.trace = fault.output = error.output
         bad_input = isinstance(error, InputError | StageTimeout)
-        stops_all = isinstance(error, StoreError | UnsoundInput | Unrepeatable)
+        stops_all = isinstance(error, StoreError | UnsoundInput | Unrepeatable | OrderIgnored)
         fault.ends_sweep = stops_all or (isinstance(error, InputError) and node.kind == "prepare")
         is_own = bad_input or isinstance(error, FloatingPointError)
         fault.may_be_device = isinstance(error, CommandFailed | StoreError) or not is_own

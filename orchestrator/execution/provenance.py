@@ -64,7 +64,7 @@ class Provenance:
             folders,
             [f"{folder}/" for folder in (*ours, *map(os.path.realpath, ours))],
             self._ignored,
-            " ".join(f"{one.train} {one.score}" for one in commands),
+            " ".join(f"{one.run or one.train} {one.score}" for one in commands),
         )
 
     def accept(self, node: Node, outcome: Outcome, is_alone: bool) -> None:

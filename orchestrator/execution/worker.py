@@ -4,6 +4,7 @@ With `resources.workers` above 1, all of a job's workers run it in step. The fir
 """
 
 import os
+import re
 import socket
 import time
 from abc import ABC, abstractmethod
@@ -18,7 +19,7 @@ from typing import Any, TypeVar
 
 from orchestrator.execution import calls
 from orchestrator.execution.checkpoints import Checkpoints, Held, TensorCheckpoints
-from orchestrator.execution.folders import FolderCheckpoints
+from orchestrator.execution.folders import ROOT, FolderCheckpoints
 from orchestrator.execution.jobs import Fault, Job, Outcome, StageError, Unrepeatable, check_here
 from orchestrator.execution.logs import log_file
 from orchestrator.execution.observer import Observer, Trace
@@ -27,8 +28,19 @@ from orchestrator.execution.timeouts import StageTimeout, announce, time_limit
 from orchestrator.planning.inputs import UnsoundInput
 from orchestrator.planning.nodes import Evaluation, Node
 from orchestrator.store import lineage
+from orchestrator.store.contents import FILES
 from orchestrator.store.files import Files
-from trainables import InputError, Json, State, supervision, workers
+from trainables import (
+    InputError,
+    Json,
+    OrderIgnored,
+    State,
+    as_in_place,
+    digest,
+    short_order,
+    supervision,
+    workers,
+)
 
 T = TypeVar("T")
 MAX_DEATHS = 3
@@ -344,6 +356,43 @@ class _FolderWorker(_Worker):
 
         return partial(deepcopy, working_copy()) if forks else working_copy
 
+    def _scores(
+        self, node: Node, state: Node, evaluations: Sequence[Evaluation], held: Held | None
+    ) -> calls.Scored:
+        scored = super()._scores(node, state, evaluations, held)
+        if state.method and state.method.runs_whole_order:
+            self._refuse_twin(state, evaluations, scored)
+            if scored.fault:
+                kept = f"{self.store.location}/checkpoints/{state.key}{FILES}"
+                scored.fault.output = (
+                    f"{scored.fault.output}\nThe run's output is in {kept}".strip()
+                )
+                scored.fault.error = re.sub(
+                    rf"{re.escape(str(self._workspace()))}/\w+/{ROOT}", "{out}", scored.fault.error
+                )
+        return scored
+
+    def _refuse_twin(
+        self, run: Node, evaluations: Sequence[Evaluation], scored: calls.Scored
+    ) -> None:
+        """A program may log the order that it was given and ignore it, which only this shows."""
+        cells = {
+            (one.step or 0, run.prefix.index(one.task), one.split): value
+            for one in evaluations
+            if one.task in run.prefix
+            and (value := scored.scores.get(one.key, {}).get(self.setup.metric)) is not None
+        }
+        # Easy tasks that are learned fully and then forgotten give every order the same few values.
+        if len({*cells.values()}) > len(run.prefix):
+            name = f"studies/matrix-{digest([run.scope, run.seed, sorted(cells.items())])}.json"
+            order = ">".join(run.prefix)
+            if (other := self.store.read_json(name) or order) != order:
+                raise OrderIgnored(
+                    f"with seed {run.seed}, {run.name} gave the same matrix for the orders "
+                    f"{short_order(other)} and {short_order(order)}"
+                )
+            self.store.put_json(name, order)
+
     def _inputs(self, node: Node) -> dict[Node, Held]:
         super()._inputs(node)  # Making one again ends the other's working copy.
         return super()._inputs(node)
@@ -352,5 +401,5 @@ class _FolderWorker(_Worker):
         if self.setup.traces:
             supervision.start_tracing(self._workspace())
         result = super()._here(call, trace)
-        trace.in_stage = supervision.take_accesses(self._workspace())
+        trace.in_stage = [*as_in_place(supervision.take_accesses(self._workspace()))]
         return result

@@ -7,7 +7,8 @@ and a>c>b:
     start - fit a - consolidate a -+- fit b - consolidate b - fit c
                                    +- fit c - consolidate c - fit b
 
-`fit a` is also the sequential baseline's, and that of every `w_ewc`.
+`fit a` is also the sequential baseline's, and that of every `w_ewc`. A program that runs a whole
+order itself has one node for it, `start - fit a>b>c`, whose scores are those of all the steps.
 """
 
 import copy
@@ -29,6 +30,7 @@ from orchestrator.planning.nodes import (
 from orchestrator.store import Scores, StoredMetrics
 from orchestrator.study.schema import Study
 from trainables import (
+    SEEN,
     AddedMetric,
     Json,
     Kind,
@@ -145,8 +147,7 @@ class Graph:
         tree = self._trees[method, seed]
         if not self.study.settings.share:
             tree = _Tree(self, tree.recipes, method, alone=order)
-        steps = [tree.step(order[:learned]) for learned in range(len(order) + 1)]
-        return Run(method, seed, order, steps, source, block)
+        return Run(method, seed, order, tree.steps(order), source, block)
 
     def prepare(self, needs: Sequence[Preparation], seed: int) -> dict[str, str]:
         """Add preparations, and return their keys by name."""
@@ -317,23 +318,31 @@ class _Tree:
         apart = recipes.apart()
         self._apart = apart and _Tree(graph, _Recipes(graph, apart, recipes.seed), name, None)
 
-    def step(self, prefix: Steps) -> tuple[Node, Sequence[Evaluation]]:
-        """A state that a run passes through, and so one that is scored."""
+    def steps(self, order: Steps) -> list[tuple[Node, Sequence[Evaluation]]]:
+        """The states that a run passes through, and how it scores each."""
+        if not self.recipes.method.runs_whole_order:
+            return [self._step(order[:learned]) for learned in range(len(order) + 1)]
+        whole, steps = self._add("fit", order, self.recipes.method, self._state(()), None), []
+        whole.trains = True
+        for step in range(len(order) + 1):
+            # Beside each task's score, the program may give its own on all that it has seen.
+            seen = self.recipes.evaluations(0, (SEEN,), False) if step else ()
+            usual = (*self._evaluations(order[:step]), *seen)
+            own = [replace(one, key=digest([one.key, step]), step=step) for one in usual]
+            steps.append(_scored(whole, own))
+        return steps
+
+    def _step(self, prefix: Steps) -> tuple[Node, Sequence[Evaluation]]:
         if prefix not in self._steps:
-            study, node = self.graph.study, self._state(prefix)
-            # A state leads to many groupings, so it is scored only on the groups that it knows.
-            scored = prefix if study.by_class else tuple(study.tasks)
-            is_final = len(prefix) == len(study.tasks)
-            wanted = self.recipes.evaluations(max(len(prefix) - 1, 0), scored, is_final)
-            if not node.evaluations:
-                node.evaluations = wanted
-            elif node.evaluations is not wanted:
-                both = (*node.evaluations, *wanted)
-                node.evaluations = tuple(
-                    {evaluation.key: evaluation for evaluation in both}.values()
-                )
-            self._steps[prefix] = node, wanted
+            self._steps[prefix] = _scored(self._state(prefix), self._evaluations(prefix))
         return self._steps[prefix]
+
+    def _evaluations(self, prefix: Steps) -> Sequence[Evaluation]:
+        study = self.graph.study
+        # A state leads to many groupings, so it is scored only on the groups that it knows.
+        scored = prefix if study.by_class else tuple(study.tasks)
+        is_final = len(prefix) == len(study.tasks)
+        return self.recipes.evaluations(max(len(prefix) - 1, 0), scored, is_final)
 
     def _state(self, prefix: Steps) -> Node:
         if prefix not in self._states:
@@ -387,6 +396,16 @@ class _Tree:
             scope=recipe.scope,
         )
         return self.graph.nodes.setdefault(key, node)
+
+
+def _scored(node: Node, wanted: Sequence[Evaluation]) -> tuple[Node, Sequence[Evaluation]]:
+    """Add evaluations to those of a state, and return the two as a step of a run."""
+    if not node.evaluations:
+        node.evaluations = wanted
+    elif node.evaluations is not wanted:
+        both = (*node.evaluations, *wanted)
+        node.evaluations = tuple({evaluation.key: evaluation for evaluation in both}.values())
+    return node, wanted
 
 
 def _hook(method: Method, name: str, shares: bool) -> Any:

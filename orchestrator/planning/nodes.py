@@ -47,6 +47,8 @@ class Evaluation:
     prepared: Mapping[str, str]
     scope: str
     """See `Node.scope`."""
+    step: int | None = None
+    """See `Stage.step`."""
 
 
 @dataclass(eq=False, slots=True)
@@ -125,7 +127,8 @@ class Run(NamedTuple):
     seed: int
     order: Order
     steps: Sequence[tuple[Node, Sequence[Evaluation]]]
-    """The state at each step, from the untrained one, and how this run scores it."""
+    """The state at each step, from the untrained one, and how this run scores it. If its method
+    runs a whole order, one state stands for them all."""
     source: str
     """How its order was chosen."""
     block: int | None = None

@@ -68,7 +68,7 @@ class Timings:
 
     def run_seconds(self, run: Run) -> float | None:
         """The worker time of one run that shares nothing, with its scoring."""
-        scores = [_score_kind(evaluations) for _, evaluations in run.steps[1:]]
+        scores = [_score_kind(state.evaluations) for state in dict(run.steps[1:])]
         seconds = [self.seconds(kind) for kind in (*map(kind_of, run.nodes()), *scores)]
         return None if None in seconds else sum(filter(None, seconds))
 

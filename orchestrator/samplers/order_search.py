@@ -20,7 +20,7 @@ from orchestrator.statistics.scores import better_sign, matrix_scores, step_weig
 from orchestrator.study import Study
 from orchestrator.study.orders import MAX_STAGES
 from orchestrator.wording import count
-from trainables import ITEM_COUNT, InputError, Json, Order, Split
+from trainables import ITEM_COUNT, SEEN, InputError, Json, Order, Split
 
 Extremes = Mapping[tuple[str, str], Order]
 """Orders by method, and by "worst" or "best"."""
@@ -185,7 +185,7 @@ class OrderSearch(AdaptiveSampler):
         for step, (state, evaluations) in enumerate(run.steps):
             for evaluation in evaluations:
                 metrics = scored.metrics(state, evaluation)
-                if evaluation.split == split and metric in metrics:
+                if evaluation.split == split and metric in metrics and evaluation.task != SEEN:
                     position = run.order.index(evaluation.task)
                     matrix[step, position] = metrics[metric]
                     if self.study.by_class:

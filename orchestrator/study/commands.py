@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
 
-from orchestrator.study.fields import build, keys, listed
+from orchestrator.study.fields import build, dotted, keys, listed, plain
 from orchestrator.study.layers import COMMAND, Layer
 from orchestrator.study.schema import QUALIFIER, RESERVED, Study, SweepSettings
 from trainables import (
@@ -20,13 +20,27 @@ from trainables import (
 )
 
 TAKEN = {*keys(SweepSettings), QUALIFIER, COMMAND, "data_root"}
+OTHER_KIND = {"run": "train", "train": "run"}
+
+
+def with_programs_apart(layers: Sequence[Layer]) -> Sequence[Layer]:
+    """A method with `run` takes nothing of a study's `train` but the metric, and the reverse."""
+    given = {path: value for layer in layers for path, value in dotted(layer).items()}
+    defaults, resets = plain(Command()), []
+    for path in filter(given.get, given):
+        method, _, kind = path.partition(f".{COMMAND}.")
+        if kind in OTHER_KIND and given.get(f"{COMMAND}.{OTHER_KIND[kind]}"):
+            names = defaults.keys() - {"folder", "metric", "splits"}
+            unsaid = (name for name in names if f"{method}.{COMMAND}.{name}" not in given)
+            resets.append({method: {COMMAND: {name: defaults[name] for name in unsaid}}})
+    return [*layers, *resets]
 
 
 def problem_of_commands(layers: Sequence[Layer]) -> type[Problem]:
     commands = {name: _command(layers, name) for name in _method_names(layers)}
     asked = listed(next((part["methods"] for part in layers[::-1] if "methods" in part), None))
     compared = [commands[name] for name in asked if name in commands] or [*commands.values()][:1]
-    if len(metrics := {command.metric for command in compared}) > 1:
+    if len(metrics := {command.metric_name for command in compared}) > 1:
         raise InputError(f"the methods must share one command.metric, not {sorted(metrics)}")
     has_val = all("val" in command.scored_splits for command in compared)
     for name, command in commands.items():
@@ -38,13 +52,19 @@ def problem_of_commands(layers: Sequence[Layer]) -> type[Problem]:
             raise InputError(
                 f"rename the placeholder {{{min(reserved)}}}: the sweep has that setting"
             )
-        if name in asked and not command.train:
-            raise InputError(f"the method {name} needs command.train, or {name}.command.train")
+        if name in asked and "fit" not in command.lines:
+            raise InputError(f"the method {name} needs command.train or command.run, or its own")
+        if name in BASELINES and command.run and not _is_told(command):
+            raise InputError(
+                f"{name} is made from command.train. If your program has it as a method, put "
+                "{method} in command.run, or give the method another name."
+            )
     outline = Outline(
-        compared[0].metric,
+        compared[0].metric_name,
         ("val", "test") if has_val else ("test",),
         tuple((name, _settings(command)) for name, command in commands.items()),
         tuple(name for name in BASELINES if name in commands and not _is_told(commands[name])),
+        tuple(name for name, command in commands.items() if command.run),
         len({command.folder for command in commands.values()}) > 1,
     )
     return command_problem(outline)
@@ -57,6 +77,18 @@ def check_commands(study: Study) -> None:
             if study.settings.resources.workers > 1:
                 raise InputError("a command runs on one worker, so resources.workers must be 1")
             method.check(study.problem, study.tasks[0])
+            if method.runs_whole_order:
+                _check_order_reaches(method.command, study)
+
+
+def _check_order_reaches(command: Command, study: Study) -> None:
+    names, design = command.lines["fit"].placeholders, study.design
+    by_seed = design.is_by_seed and "seed" in names and not design.orders
+    if not ("order" in names or by_seed or len(design.orders) == design.max_orders == 1):
+        raise InputError(
+            "command.run has no {order}, so every run would learn the same one. If the program "
+            "draws its order from {seed}, pass orders=by_seed."
+        )
 
 
 def find_named_files(study: Study) -> None:
@@ -72,6 +104,7 @@ def find_named_files(study: Study) -> None:
 def _method_names(layers: Sequence[Layer]) -> list[str]:
     """Those that `methods` lists and those with a command, and one for the study's own command."""
     common = _command(layers, None)
+    has_common = "fit" in common.lines
     headings = [(str(key), value) for layer in layers for key, value in layer.items()]
     headings = [(key, value) for key, value in headings if isinstance(value, dict)]
     defined = {name for key, value in headings if key == "define" for name in value}
@@ -79,22 +112,23 @@ def _method_names(layers: Sequence[Layer]) -> list[str]:
     names = [name for name in names if name not in defined and not user_code.is_path(name)]
     names += [key for key, value in headings if COMMAND in value and key not in TAKEN]
     names = [*dict.fromkeys(names)]
-    plain = [name for name in names if name not in {*dict(headings), *BASELINES}]
-    if len(plain) > 1 and common.train and not _is_told(common):
+    alike = [name for name in names if name not in {*dict(headings), *BASELINES}]
+    if len(alike) > 1 and has_common and not _is_told(common):
         raise InputError(
-            f"{plain[0]} and {plain[1]} would run the same command. Give one settings or a command "
-            f"of its own, as {plain[1]}.command.train=, or put {{method}} in command.train."
+            f"{alike[0]} and {alike[1]} would run the same command. Give one settings or a command "
+            f"of its own, as {alike[1]}.{(name := common.lines['fit'].name)}=, or put {{method}} "
+            f"in {name}."
         )
-    if common.train and not plain:
+    if has_common and not alike:
         names.insert(0, _default_name(common))
     if not names:
-        raise InputError("problem=command needs command.train: see docs/commands.md")
+        raise InputError("problem=command needs command.run or command.train: see docs/commands.md")
     return [*dict.fromkeys(names)]
 
 
 def _default_name(command: Command) -> str:
     """`finetune` for `python finetune.py ...`."""
-    files = (word for word in command.templates["fit"].words if re.search(r"\.[A-Za-z]+$", word))
+    files = (word for word in command.lines["fit"].words if re.search(r"\.[A-Za-z]+$", word))
     name = re.sub(r"\W", "_", Path(next(files, "")).stem)
     is_free = name.isidentifier() and name not in {*TAKEN, *BASELINES, *_settings(command)}
     return name if is_free else "sequential"
@@ -117,4 +151,4 @@ def _settings(*commands: Command) -> tuple[str, ...]:
 
 def _is_told(command: Command) -> bool:
     """Whether the program is given the method's name, and so has the methods itself."""
-    return bool(command.train) and "method" in command.templates["fit"].placeholders
+    return "fit" in command.lines and "method" in command.lines["fit"].placeholders

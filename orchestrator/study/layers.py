@@ -47,7 +47,9 @@ def file_layers(study: str, beside: Path = Path(), extended_by: Sequence[Path] =
     if problems[-1:] == [COMMAND]:
         # A command finds its files by starting beside them, and its text is part of the keys.
         layer |= {key: _with_code_beside(layer[key], file.parent) for key in {"metrics"} & {*layer}}
-        if any(key.endswith(("command.train", "command.score")) for key in dotted(layer)):
+        if any(
+            key.endswith(("command.run", "command.train", "command.score")) for key in dotted(layer)
+        ):
             is_inside = file.is_relative_to(Path.cwd())
             folder = os.path.relpath(file.parent) if is_inside else str(file.parent)
             layers.append({"command": {"folder": folder}})

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.places import absolute, copy_of, is_s3, shared
+from orchestrator.study.commands import with_programs_apart
 from orchestrator.study.fields import SEE_HELP, build, dotted, keys, leaves, listed, plain
 from orchestrator.study.layers import Layer, argument_layer, file_layers, merge, space_layers
 from orchestrator.study.orders import choose_orders
@@ -46,6 +47,7 @@ def load_study(arguments: Sequence[str]) -> Study:
 
 
 def build_study(name: str, layers: Sequence[Layer], arguments: Sequence[str]) -> Study:
+    layers = with_programs_apart(layers)
     problem_class = problem_of(layers)
     method_classes = methods_of(problem_class, layers)
     _check_keys(layers, problem_class, method_classes)

@@ -23,7 +23,9 @@ class StageReader:
         self._record = lru_cache(maxsize=1024)(store.record)
 
     def curves(self, run: Run) -> Iterator[tuple[str, float, int]]:
-        for task, (state, _) in zip(curve_names(run.order).values(), run.steps[1:], strict=True):
+        states = dict(run.steps[1:])
+        tasks = curve_names(run.order).values() if len(states) == len(run.order) else ["run"]
+        for task, state in zip(tasks, states, strict=True):
             trained = state.memory if state.memory and state.memory.kind == "fit" else state
             for name, points in (self._record(trained.key) or {}).get("curves", {}).items():
                 for step, value in points:

@@ -124,7 +124,8 @@ class Tracer:
             way = "probe" if before else "replace"
         elif way in ("change", "update") and not (before and (before[0] or before[1])):
             way = "replace"  # It is absent or empty.
-        way, real = "read" if way == "update" else way, os.path.realpath(path) if before else path
+        way = "read" if way == "update" else way
+        real = os.path.realpath(path) if before or way == "replace" else path
         os.write(self._journal, marshal.dumps((way, path, target or real, before)))
 
     def _note_call(self, thread: int) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 from trainables.settings import AS_TEXT, setting
 from trainables.user_code.baselines import baseline_of
 from trainables.user_code.command.problem import CommandMethod, CommandProblem, Outline
+from trainables.user_code.command.whole import WholeRun
 from trainables.user_code.made import made_class
 
 
@@ -28,4 +29,5 @@ def _method_class(outline: Outline, name: str) -> Any:
         for placeholder in dict(outline.settings)[name]
     ]
     again = partial(_method_class, outline, name)
-    return made_class((CommandMethod,), again, fields, outline=outline, name=name)
+    base = WholeRun if name in outline.whole_runs else CommandMethod
+    return made_class((base,), again, fields, outline=outline, name=name)

@@ -2,72 +2,130 @@
 
 import ast
 import json
+import re
 import warnings
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
+from typing import Any, TypeVar
 
-from trainables.interface import Metrics
+from trainables.interface import Metrics, Stage
 from trainables.settings import InputError, Json
 
-SCORES = "scores.json"
+T = TypeVar("T")
 MAX_SCORES_BYTES = 50 * 10**6
 MAX_LINE_BYTES = 10_000
 """A longer line of output is no point of a curve."""
+BOOKKEEPING = re.compile(
+    r"(^|[_/])(runtime|seconds|per_second|preparation_time|samples|flos|epoch|global_step)$"
+)
+"""The names of timings and counts, which Hugging Face's `Trainer` writes beside its scores."""
+_TASK_IN_KEY = re.compile(r"(?:[\W_](?:for|on))?[\W_]\{task\}|^\{task\}[\W_]?|\{task\}")
 
 
-def read_scores(folder: Path, writer: str) -> dict[str, Json]:
-    """`writer` is the setting whose command wrote them."""
-    file = folder / SCORES
-    if not file.is_file():
-        others = ", ".join(sorted(path.name for path in folder.iterdir())[:5]) or "nothing"
-        raise InputError(f"{writer} did not write {{out}}/{SCORES}. It left {others} there.")
-    if file.stat().st_size > MAX_SCORES_BYTES:
-        raise InputError(f"the {SCORES} of {writer} is over {MAX_SCORES_BYTES // 10**6} MB")
+def find(folder: Path, pattern: str, writer: str) -> list[Path]:
+    """What matches a pattern in `{out}`. `writer` is the setting whose command wrote there."""
+    if found := sorted(folder.glob(pattern)):
+        return found
+    files = (path for path in folder.rglob("*") if path.is_file())
+    names = sorted((str(file.relative_to(folder)) for file in files), key=lambda n: (len(n), n))
+    raise InputError(
+        f"{writer} did not write {{out}}/{pattern}. It left {', '.join(names[:8]) or 'nothing'} "
+        "there."
+    )
+
+
+def find_one(folder: Path, pattern: str, writer: str) -> Path:
+    first, *others = find(folder, pattern, writer)
+    if others:
+        names = (path.relative_to(folder) for path in (first, others[0]))
+        raise InputError(f"{pattern} must match one path, not {' and '.join(map(str, names))}")
+    return first
+
+
+def read_json(file: Path) -> Json:
+    if not file.is_file() or file.stat().st_size > MAX_SCORES_BYTES:
+        raise InputError(f"{file.name} must be a file of up to {MAX_SCORES_BYTES // 10**6} MB")
     try:
-        scores = json.loads(file.read_bytes())
+        return json.loads(file.read_bytes())
     except ValueError as error:
-        raise InputError(f"the {SCORES} of {writer} is not JSON: {error}") from None
-    if not isinstance(scores, dict):
-        raise InputError(f'the {SCORES} of {writer} must hold an object, as {{"accuracy": 91.5}}')
-    return scores
+        raise InputError(f"{file.name} is not JSON: {error}. See command.format.") from None
 
 
-def metrics_in(scores: Json, metric: str, writer: str) -> Metrics:
+def once(stage: Stage, key: Hashable, compute: Callable[[], T]) -> T:
+    """For a file of scores that serves many of a job's evaluations."""
+    known = _known_in(stage.host.workspace)
+    if key not in known:
+        known[key] = compute()
+    return known[key]
+
+
+@lru_cache(maxsize=1)
+def _known_in(workspace: Path | None) -> dict[Hashable, Any]:
+    return {}
+
+
+def metric_name(key: str) -> str:
+    """`exact_match` for `exact_match_for_{task}`."""
+    return _TASK_IN_KEY.sub("", key) or "score"
+
+
+def metrics_in(scores: Json, metric: str, file: str) -> Metrics:
     """One task's numbers. Whatever else the program wrote beside them, such as a path, is left."""
     if not isinstance(scores, dict):
         scores = {metric: scores}
     if metric not in scores:
         raise InputError(
-            f"the {SCORES} of {writer} has no '{metric}'. Set command.metric to the main one of "
-            f"its keys: {', '.join(scores) or 'it has none'}."
+            f"{file} has no '{metric}'. Set command.metric to the main one of its keys: "
+            f"{', '.join(scores) or 'it has none'}."
         )
     if not (scores[metric] is None or _is_number(scores[metric])):
         raise InputError(
-            f"in the {SCORES} of {writer}, {metric} is {json.dumps(scores[metric])[:40]}, which "
-            "is not a number"
+            f"in {file}, {metric} is {json.dumps(scores[metric])[:40]}, which is not a number"
         )
-    return {name: value for name, value in scores.items() if _is_number(value)}
+    wanted = (name for name in scores if name == metric or not BOOKKEEPING.search(name))
+    return {name: scores[name] for name in wanted if _is_number(scores[name])}
 
 
-def of_task(scores: dict[str, Json], task: str, learned: Collection[str], writer: str) -> Json:
-    """A task's part of a file that holds the scores of several. None if it is yet to be learned."""
-    if task in learned and task not in scores:
-        raise InputError(
-            f"the {SCORES} of {writer} must hold scores for each task learned so far, as "
-            f'{{"{task}": {{"accuracy": 91.5}}}}. Its keys are: {", ".join(scores) or "none"}.'
-        )
-    return scores.get(task)
+def of_task(scores: dict[str, Json], task: str, metric: str, file: str) -> Json:
+    """A task's part of a file that holds the scores of several, at any depth. None if it has none.
+
+    It lies under the task's name, or else `metric` is a key that has `{task}` in it.
+    """
+    key, affix = metric.replace("{task}", task), _TASK_IN_KEY.search(metric)
+    if task in scores and not affix:
+        return scores[task]
+    found = {
+        ".".join(path): part
+        for path, part in _objects_in(scores)
+        if key in part and (affix or path[-1:] == (task,))
+    }
+    if len(found) > 1:
+        raise InputError(f"{file} has several scores of {task}, under {' and '.join(found)}")
+    part = next(iter(found.values()), None)
+    if not (part and affix):
+        return part
+    end = affix[0].replace("{task}", task)
+    others = {name.removesuffix(end): part[name] for name in part if name.endswith(end)}
+    return {metric_name(metric): part[key]} | others
 
 
-def of_split(scores: dict[str, Json], split: str, splits: Collection[str]) -> dict[str, Json]:
+def _objects_in(value: Json, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Json]]:
+    if isinstance(value, dict):
+        yield path, value
+        for name, inner in value.items():
+            yield from _objects_in(inner, (*path, name))
+
+
+def of_split(scores: dict[str, Json], split: str, splits: Collection[str], file: str) -> Json:
     """A split's part of what `command.train` wrote. With no splits named, it is of test data."""
     if isinstance(scores.get(split), dict):
         return scores[split]
     if len(splits) > 1:
         raise InputError(
-            f"with command.splits={','.join(splits)}, the {SCORES} of command.train must hold "
-            'each, as {"val": {TASK: ...}, "test": {TASK: ...}}'
+            f"with command.splits={','.join(splits)}, {file} must hold each, as "
+            '{"val": {TASK: ...}, "test": {TASK: ...}}'
         )
     return scores
 

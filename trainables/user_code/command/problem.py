@@ -6,11 +6,12 @@ These are base classes. `classes.py` makes the subclasses for a study.
 import os
 import re
 import shutil
+import sys
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -33,6 +34,7 @@ class Outline(NamedTuple):
     settings: tuple[tuple[str, tuple[str, ...]], ...]
     """Each method's name, with the placeholders that are its settings."""
     baselines: tuple[str, ...]
+    whole_runs: tuple[str, ...]
     has_several_folders: bool
     """Then one text may be two programs, by files that it opens there, so the folder counts."""
 
@@ -60,9 +62,6 @@ class CommandProblem(Problem):
     def score(self, stage: Stage, state: State, split: Split) -> Metrics:
         raise InputError("only its own commands can score what a command trains")
 
-    def load(self, stage: Stage, state: State) -> Any:
-        return state.path if isinstance(state, Folder) else None
-
 
 @dataclass(frozen=True, kw_only=True)
 class CommandMethod(Program):
@@ -86,7 +85,7 @@ class CommandMethod(Program):
 
     def identity(self, kind: Kind) -> dict[str, Json]:
         """A placeholder counts only for the command that has it."""
-        template = self.command.templates.get(kind)
+        template = self.command.lines.get(kind)
         used = template.placeholders if template else frozenset()
         values = {name: value for name, value in self._settings().items() if name in used}
         command = self.command.identity(kind)
@@ -98,14 +97,16 @@ class CommandMethod(Program):
         self, problem: Problem, kind: Kind, task: str, split: Split, seed: int, tasks: Sequence[str]
     ) -> list[Preparation]:
         """A preparation that writes nothing, but puts the named files' content in the keys."""
-        if kind not in self.command.templates:
+        folder, line = self._folder().absolute(), self.command.lines.get(kind)
+        words = self._known_words(problem, kind, task, split, seed) if line else []
+        if kind == "score" and self.command.reader_file:
+            words.append(self.command.reader_file)
+        if not (words or line):
             return []
-        folder = self._folder().absolute()
-        words = self._known_words(problem, kind, task, split, seed)
         if kind == "fit" or self.command.score_unlearned:
             words.append(os.path.expanduser(self.command.start or ""))  # noqa: PTH111
         assert isinstance(problem, CommandProblem)
-        reads_data = "data_root" in self.command.templates[kind].placeholders
+        reads_data = line and "data_root" in line.placeholders
         reads = [problem.data_root] if problem.data_root and reads_data else []
         words += map(str, reads)  # All of it, since a word may be only the start of a file's name.
         certain, guessed = files.code_run_by(words, folder)
@@ -124,7 +125,7 @@ class CommandMethod(Program):
         folder = self._folder()
         if not folder.is_dir():
             raise InputError(f"command.folder={folder} is not a folder")
-        for kind, template in self.command.templates.items():
+        for kind, template in self.command.lines.items():
             if "data_root" in template.placeholders:
                 if not problem.data_root:
                     raise InputError("a command has {data_root}, so pass data_root=FOLDER")
@@ -136,17 +137,15 @@ class CommandMethod(Program):
                         "count. Name a folder that holds only the data."
                     )
             words = self._known_words(problem, kind, task, "test", 0)
-            files.check_program(
-                words, folder, "command.train" if kind == "fit" else "command.score"
-            )
+            files.check_program(words, folder, template.name)
 
     def notes(self, problem: Problem) -> list[str]:
-        if "seed" in self.command.templates["fit"].placeholders:
+        if "seed" in (line := self.command.lines["fit"]).placeholders:
             return []
-        return ["command.train has no {seed}, so the seeds do not reach your program."]
+        return [f"{line.name} has no {{seed}}, so the seeds do not reach your program."]
 
     def _require_list_of_tasks(self) -> None:
-        names = self.command.templates["fit"].placeholders
+        names = self.command.lines["fit"].placeholders
         if "task" in names or not names & {"tasks", "classes"}:
             raise InputError(
                 "joint needs a program that can learn several tasks at once. In command.train, "
@@ -162,6 +161,7 @@ class CommandMethod(Program):
         out = self._run("fit", stage, values)
         if not any(path.is_file() for path in out.rglob("*")):
             raise InputError("command.train ended well, but left no file in {out}")
+        self._checkpoint_in(out)
         if not stage.outputs.curves:
             for file in sorted(out.glob("*.jsonl")):
                 # Others are data, such as a replay buffer.
@@ -170,45 +170,82 @@ class CommandMethod(Program):
         return Folder(out)
 
     def score(self, stage: Stage, state: State, split: Split) -> Metrics:
-        command, writer = self.command, "command.score"
-        if not command.score:
-            if not isinstance(state, Folder):
-                return {}
-            writer = "command.train"
-            scores = outputs.read_scores(state.path, writer)
-            scores = outputs.of_split(scores, split, command.scored_splits)
-        elif stage.task in stage.learned or command.score_unlearned:
-            scores = self._scores(stage, state, split)
+        command, is_learned = self.command, stage.task in stage.learned
+        values = self._values(stage, state) | {"split": split}
+        pattern, line = fill(command.scores, values), command.lines.get("score")
+        file = f"the {pattern} of {(line or command.lines['fit']).name}"
+        if line and (is_learned or command.score_unlearned):
+            # A command that scores every task at once is run once, and not again for each.
+            key = self, pattern, *(values.get(name) for name in sorted(line.placeholders))
+            scores = outputs.once(stage, key, partial(self._score, stage, values, pattern))
+        elif (
+            isinstance(state, Folder) and not line and (is_learned or not command.scores_by("task"))
+        ):
+            scores = self._scores_in(state.path, pattern, "command.train", stage)
+            if not command.scores_by("split"):
+                scores = outputs.of_split(scores, split, command.scored_splits, file)
         else:
             return {}
-        if not command.score or not {"task", "classes"} & command.templates["score"].placeholders:
-            scores = outputs.of_task(scores, stage.task, stage.learned, writer)
-        if isinstance(scores, dict):
-            scores = dict(take_items(scores, stage))
-        return {} if scores is None else outputs.metrics_in(scores, command.metric, writer)
+        own = scores
+        is_alone = command.scores_by("task") or command.scores_by("classes")
+        if not (is_alone and command.metric in scores):
+            own = outputs.of_task(scores, stage.task, command.metric, file)
+        if own is None and is_learned and stage.task not in scores:
+            raise InputError(
+                f"{file} has no '{command.metric}' for {stage.task}, which has been learned. Set "
+                "command.metric to the main one of its keys, with {task} where they name a task. "
+                f"It has: {', '.join(scores) or 'none'}."
+            )
+        if isinstance(own, dict):
+            own = dict(take_items(own, stage))
+        return {} if own is None else outputs.metrics_in(own, stage.problem.metric, file)
 
-    def _scores(self, stage: Stage, state: State, split: Split) -> dict[str, Json]:
-        """A command that scores every task at once is run once, and not again for each."""
-        values = self._values(stage, state) | {"split": split}
-        known = _scores_in(stage.host.workspace)
-        line = (self.command.folder, *self.command.templates["score"].filled(values | {"out": ""}))
-        if line not in known:
-            out = self._run("score", stage, values)
-            known[line] = outputs.read_scores(out, "command.score")
-            shutil.rmtree(out, ignore_errors=True)
-        return known[line]
+    def load(self, stage: Stage, state: State) -> Any:
+        return self._checkpoint_in(state.path) if isinstance(state, Folder) else None
+
+    def _checkpoint_in(self, out: Path) -> Path:
+        part = self.command.checkpoint
+        return outputs.find_one(out, part, "command.train") if part else out
+
+    def _score(self, stage: Stage, values: Mapping[str, str], pattern: str) -> dict[str, Json]:
+        out = self._run("score", stage, values)
+        scores = self._scores_in(out, pattern, "command.score", stage)
+        shutil.rmtree(out, ignore_errors=True)
+        return scores
+
+    def _scores_in(self, out: Path, pattern: str, writer: str, stage: Stage) -> dict[str, Json]:
+        file = outputs.find_one(out, pattern, writer)
+        scores = self._read(stage, file) if self.command.reader_file else outputs.read_json(file)
+        if not isinstance(scores, dict):
+            raise InputError(f'{pattern} must hold an object, as {{"accuracy": 91.5}}')
+        return scores
+
+    def _read(self, stage: Stage, file: Path) -> Json:
+        """What the user's own reader makes of a file."""
+        result, caller = (
+            stage.host.new_folder() / file.name,
+            Path(__file__).with_name("call_reader.py"),
+        )
+        words = [sys.executable, caller, self.command.format, file, result]
+        process.run("command.format", [*map(str, words)], self._folder(), stage)
+        return outputs.read_json(result)
 
     def _run(self, kind: Kind, stage: Stage, values: Mapping[str, str]) -> Path:
-        """Run one of the two commands, and return its `{out}`."""
-        out, values = stage.host.new_folder(), dict(values)
+        """Run one of the commands, and return its `{out}`."""
+        out, values, line = stage.host.new_folder(), dict(values), self.command.lines[kind]
         start = self._folder() / os.path.expanduser(values["checkpoint"])  # noqa: PTH111
         with ExitStack() as stack:
             if values["checkpoint"] == self.command.start and start.exists():
                 values["checkpoint"] = str(stack.enter_context(_copy_of_start(start, stage)))
-            words = self.command.templates[kind].filled(values | {"out": str(out)})
-            name = "command.train" if kind == "fit" else "command.score"
-            process.run(name, words, self._folder(), stage)
+            words = line.filled(values | {"out": str(out)}, stage.host.new_folder())
+            self._start(line.name, words, stage, out)
+        for pattern in self.command.exclude if kind == "fit" else ():
+            for path in sorted(out.rglob(pattern), reverse=True):  # A folder after its content
+                shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
         return out
+
+    def _start(self, name: str, words: Sequence[str], stage: Stage, out: Path) -> None:
+        process.run(name, words, self._folder(), stage)
 
     def _folder(self) -> Path:
         return Path(self.command.folder)
@@ -224,19 +261,21 @@ class CommandMethod(Program):
         return self._settings() | {name: str(value) for name, value in given.items()}
 
     def _values(self, stage: Stage, state: State) -> dict[str, str]:
-        checkpoint = str(state.path) if isinstance(state, Folder) else self.command.start or ""
+        checkpoint = (
+            self._checkpoint_in(state.path) if isinstance(state, Folder) else self.command.start
+        )
         values = self._planned_values(stage.problem, stage.task, stage.seed)
-        return values | {"checkpoint": checkpoint, "learned": ",".join(stage.learned)}
+        return values | {"checkpoint": str(checkpoint or ""), "learned": ",".join(stage.learned)}
 
     def _known_words(
         self, problem: Problem, kind: Kind, task: str, split: Split, seed: int
     ) -> list[str]:
         """A command's words, as far as they can be known before it runs."""
         values = self._planned_values(problem, task, seed) | {"split": split}
-        unknown = dict.fromkeys(["checkpoint", "out", "learned"], "(unknown)")
+        unknown = dict.fromkeys(["checkpoint", "out", "learned", "order"], "(unknown)")
         return [
-            fill(word, values | unknown)
-            for word in self.command.templates[kind].words
+            fill(word, unknown | values)
+            for word in self.command.lines[kind].words
             if " " in word or placeholders_in(word) <= values.keys()
         ]
 
@@ -259,9 +298,3 @@ def _copy_of_start(start: Path, stage: Stage) -> Iterator[Path]:
         if link.is_symlink():
             link.unlink()
             link.symlink_to(start.resolve())
-
-
-@lru_cache(maxsize=1)
-def _scores_in(workspace: Path | None) -> dict[tuple[str, ...], dict[str, Json]]:
-    """What each scoring command of the present job wrote, by its words."""
-    return {}

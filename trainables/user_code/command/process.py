@@ -13,7 +13,7 @@ from pathlib import Path
 from trainables.interface import Stage
 from trainables.settings import InputError
 from trainables.supervision import supervise
-from trainables.user_code.command.outputs import MAX_LINE_BYTES, rows_in
+from trainables.user_code.command.outputs import BOOKKEEPING, MAX_LINE_BYTES, rows_in
 
 THREAD_VARIABLES = (
     *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS"),
@@ -22,6 +22,7 @@ THREAD_VARIABLES = (
 PEAK_MEMORY = "peak_memory_mb"
 """In a stage's log: the resident memory of the command's largest process."""
 MAX_CURVE_ROWS = 200_000
+STEPS = ("epoch", "global_step")
 LAST_LINES, LAST_BYTES = 12, 4000
 
 
@@ -56,7 +57,8 @@ def add_curves(stage: Stage, file: Path, start: int = 0) -> None:
     """Past a limit they are cut off, so that a program which prints its data costs no memory."""
     curves = stage.outputs.curves
     for row in islice(rows_in(_lines_of(file, start)), MAX_CURVE_ROWS - len(curves)):
-        curves.append({name: value for name, value in row.items() if len(str(value)) < 30})
+        names = (name for name in row if name in STEPS or not BOOKKEEPING.search(str(name)))
+        curves.append({name: row[name] for name in names if len(str(row[name])) < 30})
 
 
 def _lines_of(file: Path, start: int = 0) -> Iterator[bytes]:
