@@ -7,6 +7,7 @@ import shutil
 import tempfile
 import textwrap
 from collections.abc import Mapping
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -117,8 +118,8 @@ def _refuse_a_migration(uri: str, create: bool) -> None:
         )
 
 
-def find_experiment(client: Any, name: str) -> str | None:
-    """Its id, if there is one of that name."""
+def find_experiment(client: Any, name: str) -> Any:
+    """None if there is none of that name."""
     found = client.get_experiment_by_name(name)
     if found and found.lifecycle_stage == "deleted":
         raise InputError(
@@ -126,13 +127,14 @@ def find_experiment(client: Any, name: str) -> str | None:
             f"with `mlflow experiments restore --experiment-id {found.experiment_id}`, or give "
             "the sweep another with mlflow.experiment=NAME."
         )
-    return found.experiment_id if found else None
+    return found
 
 
-def current_runs(client: Any, experiment: str, tags: Mapping[str, str]) -> list[Any]:
+def current_runs(client: Any, experiment: Any, tags: Mapping[str, str]) -> list[Any]:
     """Those not superseded, newest first. The tags go into a query, so none is a user's text."""
     query = " and ".join(f"tags.`{tag}` = '{value}'" for tag, value in tags.items())
-    runs = [*(page := client.search_runs([experiment], query))]
+    search = partial(client.search_runs, [experiment.experiment_id], query)
+    runs = [*(page := search())]
     while page.token:
-        runs += (page := client.search_runs([experiment], query, page_token=page.token))
+        runs += (page := search(page_token=page.token))
     return [run for run in runs if run.data.tags.get(SUPERSEDED_TAG) != "true"]

@@ -6,10 +6,9 @@ keep it apart from `test/acc#1/isic`. A tag on the run holds the original.
 
 import posixpath
 import re
-from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 
-from trainables import digest, members_of
+from trainables import Order, digest
 
 MAX_NAME, MAX_PARAM, MAX_TAG = 250, 6000, 8000
 """MLflow's limits, in characters."""
@@ -27,12 +26,13 @@ def safe_name(name: str) -> str:
     return _with_hash("/".join(parts), name, MAX_NAME)
 
 
-def curve_names(order: Sequence[str]) -> dict[str, str]:
+@lru_cache(maxsize=16)
+def curve_names(order: Order) -> dict[str, str]:
     """What each step's curves are logged under: a task's name, or a group's place in the order.
 
     Groups hardly ever repeat, so their own names would leave no two runs a metric in common.
     """
-    if all(len(members_of(step)) == 1 for step in order):
+    if max(order.sizes) == 1:
         return {task: task for task in order}
     return {group: f"group{place}" for place, group in enumerate(order, 1)}
 

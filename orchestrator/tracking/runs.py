@@ -7,6 +7,7 @@ The same sweep can give other numbers, as with another store. It is then logged 
 and the earlier runs, which may be a colleague's, are marked as superseded.
 """
 
+import json
 import math
 import platform
 import shlex
@@ -43,6 +44,8 @@ NUMBERS_TAG = "sweep.numbers"
 """A hash of a child's metrics, or of a parent's scores.csv. It is set before any metric is."""
 NOTE_TAG, OWN_NOTE_TAG = "mlflow.note.content", "sweep.note"
 """A run's description, and a hash of the one that we wrote, so that a user's own is kept."""
+VIEW_TAG = "mlflow.sharedViewState."
+"""Begins the tag of an experiment in which MLflow keeps a saved view."""
 MAX_NOTE = 5000
 QUIET_SECONDS = 3
 
@@ -58,7 +61,7 @@ class Child:
     """What it is found again by."""
     title: str
     params: Mapping[str, Json]
-    tags: Mapping[str, str]
+    tags: dict[str, str]
     metrics: Sequence[Measurement] | None
     """None if the run is not complete."""
     run: Run | None = None
@@ -80,6 +83,19 @@ class Heading(NamedTuple):
     sweep: str
     kind: str
     title: str
+    columns: Mapping[str, int]
+    """Those that its link opens on, as MLflow names them, with the characters that each needs."""
+    sign: int
+    """1 if a higher value in the first column is better."""
+
+
+class View(NamedTuple):
+    """What a parent is to hold."""
+
+    children: Sequence[Child]
+    means: Sequence[Measurement] | None = None
+    """None if the sweep is not complete."""
+    note: str = ""
 
 
 class SweepRuns:
@@ -88,7 +104,7 @@ class SweepRuns:
     def __init__(self, study: Study, heading: Heading, uri: str, name: str, out: Path) -> None:
         self.study, self.heading, self.uri, self.name, self.out = study, heading, uri, name, out
         self._stages = StageReader(Store(study.settings.store.path))
-        self.experiment: str | None = None
+        self.experiment: Any = None
         self.superseded = 0
         """How many runs this command has marked."""
 
@@ -97,7 +113,8 @@ class SweepRuns:
         client = connect(self.uri)
         self.experiment = find_experiment(client, self.name)
         tags = {SWEEP_TAG: self.heading.sweep, NUMBERS_TAG: self._scores()}
-        parents = current_runs(client, self.experiment, tags) if self.experiment else []
+        has_link = self.experiment and VIEW_TAG + self.heading.sweep in self.experiment.tags
+        parents = current_runs(client, self.experiment, tags) if has_link else []
         return any(parent.info.status == "FINISHED" for parent in parents)
 
     def read(self, new_parent: bool = False) -> None:
@@ -131,10 +148,10 @@ class SweepRuns:
         for name in SCORES if self.parent.info.status != "FINISHED" else ():
             self.client.log_artifact(self.parent.info.run_id, str(self.out / name))
 
-    def finish(self, children: Sequence[Child], means: Sequence[Measurement] | None) -> None:
-        """Log all that is missing, and the files. Means say that the sweep is complete."""
+    def finish(self, view: View) -> None:
+        """Log all that is missing, and the files."""
         self.read()
-        study, scores = self.study, self._scores()
+        study, scores, children, means = self.study, self._scores(), view.children, view.means
         if (
             self.parent.data.tags.get(NUMBERS_TAG, scores) != scores
             or any(map(self._contradicts, children))
@@ -155,7 +172,8 @@ class SweepRuns:
         }
         note = parent.data.tags.get(NOTE_TAG)
         if not note or digest(note) == parent.data.tags.get(OWN_NOTE_TAG):
-            tags |= self._note(*(file.read_text("utf-8") for file in self.out.glob("verdict.md")))
+            verdict = [file.read_text("utf-8") for file in self.out.glob("verdict.md")]
+            tags |= self._note(*verdict, view.note)
         self._write(parent, tags if means is None else tags | {NUMBERS_TAG: scores})
         new = [mean for mean in means or () if safe_name(mean[0]) not in parent.data.metrics]
         self._write(parent, {}, dotted({"study": study.name, **study.resolved}), new)
@@ -165,8 +183,25 @@ class SweepRuns:
             for file in written(folder):
                 if file.name != CHOSEN and (study.settings.examples or file.name not in OF_ITEMS):
                     self.client.log_artifact(parent.info.run_id, str(file), below)
+        self._save_view()
         if parent.info.status != _status(means):
             self.client.set_terminated(parent.info.run_id, _status(means))
+
+    def _save_view(self) -> None:
+        """The sweep's runs from the best down, which is what its link opens."""
+        sweep, _, title, columns, sign = self.heading
+        state = {
+            "searchFilter": f"tags.`{SWEEP_TAG}` = '{sweep}' and tags.`{SUPERSEDED_TAG}` = 'false'",
+            "orderByKey": next(iter(columns)),
+            "orderByAsc": sign < 0,
+            "runsHiddenMode": "SHOW_ALL",  # Or its charts draw only the best ten.
+            "selectedColumns": [*columns],
+            "columnOrder": [*columns],
+            "columnWidths": {name: min(30 + 7 * width, 600) for name, width in columns.items()},
+        }
+        view = {"name": title, "createdAt": self.parent.info.start_time, "state": json.dumps(state)}
+        tag = VIEW_TAG + sweep
+        self.client.set_experiment_tag(self.experiment.experiment_id, tag, json.dumps(view))
 
     def _contradicts(self, child: Child) -> bool:
         """Whether the run of that name holds other numbers."""
@@ -179,8 +214,9 @@ class SweepRuns:
         tags = {**child.tags, NUMBERS_TAG: child.numbers, PARENT_TAG: self.parent.info.run_id}
         run = self._children.get(child.key) or self._create(child.key, child.title, tags)
         self._children[child.key] = run
-        if run.info.status != _status(child.metrics):
+        if not tags.items() <= run.data.tags.items():  # Some are known only at the sweep's end.
             self._write(run, tags)
+        if run.info.status != _status(child.metrics):
             metrics = list(child.metrics or ())
             if child.run:
                 metrics += self._stages.curves(child.run) if metrics else ()
@@ -192,10 +228,10 @@ class SweepRuns:
             self.logged.add(child.name)
 
     def _create(self, name: str, title: str, tags: Mapping[str, str]) -> Any:
-        sweep, kind, _ = self.heading
+        sweep, kind, *_ = self.heading
         own = {SWEEP_TAG: sweep, RUN_TAG: name, "sweep.kind": kind, SUPERSEDED_TAG: "false"}
         title = shortened(title, MAX_NAME)
-        return self.client.create_run(self.experiment, None, {**tags, **own}, title)
+        return self.client.create_run(self.experiment.experiment_id, None, {**tags, **own}, title)
 
     def _write(
         self,
@@ -241,17 +277,18 @@ class SweepRuns:
         return content_digest(file) if file.exists() else ""
 
 
-def _open_experiment(client: Any, name: str) -> str:
+def _open_experiment(client: Any, name: str) -> Any:
     from mlflow.exceptions import MlflowException
 
     try:
-        # The tag says that it holds runs, not traces.
-        tags = {"mlflow.experimentKind": "custom_model_development"}
-        return find_experiment(client, name) or client.create_experiment(name, tags=tags)
+        if not find_experiment(client, name):  # The tag says that it holds runs, not traces.
+            client.create_experiment(
+                name, tags={"mlflow.experimentKind": "custom_model_development"}
+            )
     except MlflowException as error:
-        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+        if error.error_code != "RESOURCE_ALREADY_EXISTS":  # Another sweep may have been quicker.
             raise
-        return client.get_experiment_by_name(name).experiment_id  # Another sweep was quicker.
+    return find_experiment(client, name)
 
 
 def _loggable(metrics: Sequence[Measurement]) -> list[Measurement]:

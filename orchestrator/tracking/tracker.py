@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from urllib.parse import quote
 
 from orchestrator.places import is_on_network
 from orchestrator.results.folder import chosen_folder
@@ -22,8 +21,8 @@ from orchestrator.tracking.client import (
     tracking_uri,
     without_password,
 )
-from orchestrator.tracking.runs import SWEEP_TAG, SweepRuns
-from orchestrator.tracking.views import SweepView, heading_of, view_of
+from orchestrator.tracking.runs import SweepRuns
+from orchestrator.tracking.views import heading_of, view_of, view_of_sweep
 from orchestrator.wording import count
 from trainables import InputError
 
@@ -45,8 +44,8 @@ class Tracker:
         self._shown_uri = without_password(self._uri, self._uri)
         experiment = study.settings.mlflow.experiment or study.name
         self._runs = SweepRuns(study, heading_of(study, sweep), self._uri, experiment, out)
-        self._chosen: list[SweepRuns] = []
-        """A search's chosen trial is a sweep of its own, for each variant."""
+        self._parents = [self._runs]
+        """A search's chosen trial is a further one, for each variant."""
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._follow, daemon=True)
 
@@ -95,20 +94,20 @@ class Tracker:
         try:
             if search := result.search:
                 for variant, scored in result.tested.items():
-                    graph, view = scored.graph, SweepView(scored)
+                    graph = scored.graph
                     heading = heading_of(graph.study, graph.id, f"{search.chosen} {variant}")
                     out = chosen_folder(own.out, variant)
-                    self._chosen.append(SweepRuns(graph.study, heading, self._uri, own.name, out))
-                    self._chosen[-1].finish(view.children(), view.means())
+                    self._parents.append(SweepRuns(graph.study, heading, self._uri, own.name, out))
+                    self._parents[-1].finish(view_of_sweep(scored))
             # Last, so that a finished search has a finished chosen trial.
-            own.finish(view_of(result).children(), view_of(result).means())
+            own.finish(view_of(result))
             lines = [self.where()]
         except Exception as error:
             lines = [
                 f"MLflow   not up to date ({self._shown_uri}): {describe(error, self._uri)}",
                 "No result is lost. Once MLflow works again, the same command fills it in.",
             ]
-        if superseded := sum(runs.superseded for runs in (own, *self._chosen)):
+        if superseded := sum(runs.superseded for runs in self._parents):
             lines.append(
                 f"{count(superseded, 'earlier run')} of this sweep differed from these results. "
                 "They are kept, and marked as superseded."
@@ -131,11 +130,11 @@ class Tracker:
         elif sqlite_file(self._uri) != Path(DATABASE).resolve():
             where = f"`mlflow ui --backend-store-uri {self._uri}` on {socket.gethostname()}"
         lines = [f"MLflow   {where}, experiment {self._runs.name}"]
-        for runs in (self._runs, *self._chosen) if server else ():
+        for runs in self._parents if server else ():
             # MLflow's sidebar is otherwise that for traces, whatever the experiment's kind.
-            own = quote(f"tags.`{SWEEP_TAG}`='{runs.heading.sweep}'")
-            page = f"experiments/{runs.experiment}/runs?workflowType=machine_learning"
-            lines.append(f"{runs.heading.kind}: {server}/#/{page}&searchFilter={own}")
+            query = f"workflowType=machine_learning&viewStateShareKey={runs.heading.sweep}"
+            page = f"experiments/{runs.experiment.experiment_id}/runs"
+            lines.append(f"{runs.heading.kind}: {server}/#/{page}?{query}")
         return INDENT.join(lines)
 
     def _follow(self) -> None:
@@ -145,7 +144,7 @@ class Tracker:
                 if must_read:
                     runs.read()
                     must_read = False
-                for child in view_of(self._result()).children(logged=runs.logged):
+                for child in view_of(self._result(), runs.logged).children:
                     if self._stop.is_set():
                         return
                     runs.add(child)

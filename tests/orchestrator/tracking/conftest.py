@@ -14,6 +14,7 @@ TASKS = ["a", "b"]
 METRIC = "acc"
 
 def train(state, task):
+    print("learning", task)
     if os.environ.get("FAIL_AT") == ">".join([*(state or []), task]):
         raise RuntimeError("no luck")
     return [*(state or []), task]

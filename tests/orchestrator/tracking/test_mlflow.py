@@ -5,14 +5,17 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
+from pathlib import Path
+from statistics import fmean
 
 import pytest
 from mlflow import MlflowClient
 from playwright.sync_api import expect
 
 from orchestrator import pipeline
+from orchestrator.report import page as report_page
+from orchestrator.report.page import _explorer
 from orchestrator.tracking.fetch import fetch
-from orchestrator.tracking.views import NARROW_ARROW
 from tests.sweeps import TOY, environment, wait_until
 from trainables import InputError
 
@@ -58,7 +61,7 @@ def test_the_parent_and_its_children(reference):
     assert {each.data.tags["mlflow.parentRunId"] for each in children.values()} == {
         parent.info.run_id
     }
-    assert parent.info.run_name == "Sweep of 6 orders: sequential, pa_ewc on demo"
+    assert parent.info.run_name.endswith("sequential, pa_ewc: sweep of 6 orders")
     note = parent.data.tags["mlflow.note.content"]
     assert (reference.out / "verdict.md").read_text() in note
     assert "train.epochs=2" in note
@@ -72,7 +75,7 @@ def test_the_parent_and_its_children(reference):
     order = "generated_xray>generated_heart>generated_polyp"
     which = f"method == 'pa_ewc' and seed == 44 and order == '{order}'"
     child = children[f"pa_ewc {order} seed 44"]
-    assert child.info.run_name.startswith(f"s44 {NARROW_ARROW.join('xhp')} pa_ewc")
+    assert child.info.run_name == f"pa_ewc s44 {order}"
     assert child.data.tags["sweep.kind"] == "sweep"
     assert child.data.params.items() >= {"order": order, "seed": "44", "w_ewc": "10.0"}.items()
     assert child.data.metrics["final"] == pytest.approx(
@@ -133,30 +136,68 @@ def test_a_running_sweep_has_its_complete_runs_and_its_scores(
     assert tracked().status == 1
 
 
+def test_the_parents_means_are_those_of_the_children_that_say_so(sweep, client):
+    sweep(*TRACKED, "orders=all+balanced:6", "seeds=1", "methods=plain")
+    _, [parent], children = runs_in(client.tracking_uri, "toy")
+    query = "tags.in_mean = 'true'"
+    counted = client.search_runs([parent.info.experiment_id], query)
+    assert {run.data.tags["in_mean"] for run in children.values()} == {"true", "false"}
+    for score in ("final", "forgetting"):
+        mean = fmean(run.data.metrics[score] for run in counted)
+        assert parent.data.metrics[f"plain/{score}"] == pytest.approx(mean)
+    assert f"{len(counted)} of its {len(children)}" in parent.data.tags["mlflow.note.content"]
+
+
+def shown_rows(page, link, *columns):
+    """These columns of the table that the link opens. Each must be in view without scrolling."""
+    page.goto(link)
+    page.reload()
+    cells = [page.locator(f'.ag-cell[col-id="{column}"]') for column in columns]
+    for column in cells:
+        column.first.wait_for(timeout=90_000)
+        expect(column.first).to_be_in_viewport(ratio=0.9)
+    by_row = "(all) => all.map((cell) => [cell.getBoundingClientRect().top, cell.innerText])"
+    texts = [[text for _, text in sorted(column.evaluate_all(by_row))] for column in cells]
+    return [*zip(*texts, strict=True)]
+
+
 def test_a_server_that_is_down_is_filled_in_later_and_the_ui_shows_the_runs(
-    sweep, reference, monkeypatch, page
+    tracked, sweep, tmp_path, monkeypatch, page
 ):
     port = free_port()
+    monkeypatch.setattr(report_page, "_explorer", _explorer)
+    monkeypatch.setenv("POINTS", '{"test b>a": 70}')
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:secret@127.0.0.1:{port}")
-    down = sweep(*TRACKED)
-    assert (down.status, down.table("runs").final.count()) == (0, 12)
+    down = tracked()
+    assert (down.status, down.table("runs").final.count()) == (0, 2)
     assert "not up to date" in down.said
     assert "secret" not in down.said
 
-    with mlflow_ui(reference.out.parent, port) as address:
-        up = sweep(*TRACKED)
+    with mlflow_ui(tmp_path, port) as address:
+        up = tracked()
         assert up.plan["trainings_to_run"] == 0
-        assert len(runs_in(address, "toy")[2]) == 12
-
         assert "secret" not in up.said
-        page.goto(re.search(r"sweep: (\S+)", up.said)[1])
-        expect(page.get_by_text("Sweep of 6 orders: plain")).to_be_visible(timeout=90_000)
+        client, [parent], children = runs_in(address, "mine")
+        run = children["script b>a seed 1"].info.run_id
+        log = Path(client.download_artifacts(run, "output.log", str(tmp_path))).read_text()
+        assert re.findall("learning (.)", log) == ["b", "a"]
 
-        # The demo's report works in MLflow's viewer, and its filter finds an order's runs.
-        [demo] = runs_in(address, "demo")[1]
-        page.goto(f"{address}/#/experiments/1/runs/{demo.info.run_id}/artifacts/report.html")
+        columns = "params.`method`", "params.`order`", "metrics.`final`", "metrics.`forgetting`"
+        rows = shown_rows(page, re.search(r"sweep: (\S+)", up.said)[1], *columns)
+        assert rows[:2] == [("script", "b>a", "72", "-21"), ("script", "a>b", "52", "-1")]
+
+        search = sweep(
+            *TRACKED, "count=2", "seeds=1", "methods=careful", "space.settings.ideal=3,5"
+        )
+        link = re.search(r"search: (\S+)", search.said)[1]
+        rows = shown_rows(page, link, "tags.`chosen`", "params.`ideal`")
+        assert rows[:3] == [("true", "3.0"), ("false", "5.0"), ("false", "0.0")]
+
+        # The report works in MLflow's viewer, and its filter finds an order's runs.
+        page.goto(f"{address}/#/experiments/1/runs/{parent.info.run_id}/artifacts/report.html")
         report = page.frame_locator("iframe").first
         report.get_by_role("link", name="Explore").click(timeout=90_000)
         expect(report.locator("#explorer[aria-busy=false]")).to_be_visible(timeout=90_000)
-        query = report.locator("#order-1 .query").text_content()
-        assert len(MlflowClient(address).search_runs(["1"], query)) == 2
+        assert len(client.search_runs(["1"], report.locator("#order-1 .query").text_content())) == 1
+        expect(report.locator(".downloads:visible")).to_have_count(0)  # The frame forbids them.
+        expect(report.locator("#in-mlflow")).to_be_visible()

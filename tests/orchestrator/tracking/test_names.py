@@ -55,4 +55,5 @@ def test_a_declared_direction_reaches_the_runs_and_comes_back(tracked, client, t
 
 def test_a_balanced_sweep_is_named_by_its_design():
     heading = heading_of(load_study([*SMALL_DEMO, "orders=balanced:40"]), "id")
-    assert "Sweep of orders=balanced:40:" in str(heading)
+    assert heading.title.endswith("sequential, pa_ewc: sweep of orders=balanced:40")
+    assert "w_ewc=10" in heading.title
