@@ -23,14 +23,15 @@ class Exhibits:
         self.files[f"{path}.csv"] = without_formulas(stamped).to_csv(index=False).encode()
 
     def add_table(self, table: Table, remark: str) -> None:
-        """An empty table is left out."""
+        path = f"tables/{table.name}"
         if len(table.cells):
-            path = f"tables/{table.name}"
             self.add_numbers(path, table.cells if table.numbers is None else table.numbers)
             caption = " ".join(f"{table.caption} {self.disclaimer} {remark}".split())
             table = self.shown[path] = without_gaps(replace(table, caption=caption))
             self.files[f"{path}.tex"] = latex(table).encode()
             self.files[f"{path}.md"] = markdown(table).encode()
+        elif table.if_empty:
+            self.shown[path] = table
 
     def add_chart(self, chart: Chart, remark: str) -> None:
         self.shown[chart.path] = chart

@@ -7,7 +7,7 @@ explorer.js unpacks them.
 import base64
 import gzip
 import json
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from typing import Any
 
@@ -16,6 +16,7 @@ import pandas as pd
 
 from orchestrator.report.findings import Findings
 from orchestrator.report.metrics import Metric
+from orchestrator.statistics import MethodRuns
 from orchestrator.statistics.scores import SCORES
 from orchestrator.statistics.summary import runs_by_order
 from trainables import Order, sign_of
@@ -35,6 +36,10 @@ def explorer_data(findings: Findings, room: int) -> dict[str, Any]:
     """`room` is in bytes."""
     names, sets, orders = findings.names, findings.order_sets, findings.numbers["orders"]
     tasks = sorted({task for order in orders.order.unique() for task in Order.parse(order)})
+    in_mean = orders.join(
+        pd.concat({one.label: _in_mean(one) for one in findings.methods}), ["arm", "order"]
+    )
+    spread = findings.as_listed(findings.ranked).set_index("arm").sd.astype(float).fillna(0)
     table = {
         "method": orders.arm,
         "order": orders.order,
@@ -42,6 +47,11 @@ def explorer_data(findings: Findings, room: int) -> dict[str, Any]:
         "sets": [", ".join(name for name in sets if order in sets[name]) for order in orders.order],
         "counted": orders.in_statistics,
         "seeds": orders.seeds,
+        # Mostly it is the final score, and is not stored twice.
+        "in_mean": _rounded(in_mean.in_mean, findings.digits).mask(
+            np.isclose(in_mean.in_mean, orders.final)
+        ),
+        "weight": in_mean.weight,
         **dict(_rounded(orders[SCORES].astype(float), findings.digits).items()),
     }
     packed = {name: _packed(column) for name, column in table.items()}
@@ -49,6 +59,8 @@ def explorer_data(findings: Findings, room: int) -> dict[str, Any]:
         "tasks": [
             {"name": task, "label": names.task(task), "short": names.short(task)} for task in tasks
         ],
+        "labels": findings.about.labels,
+        "opens_on": spread.idxmax() if len(spread) else None,
         "abbreviate": names.abbreviates_orders,
         "methods": [[method.label, method.name] for method in findings.methods],
         "stamp": f"{findings.about.disclaimer} {findings.remark}".strip(),
@@ -60,31 +72,33 @@ def explorer_data(findings: Findings, room: int) -> dict[str, Any]:
     }
 
 
+def _in_mean(method: MethodRuns) -> pd.DataFrame:
+    """Each order's score and weight in the ranking's mean, so that the tree agrees with that."""
+    sample = method.sample("final")
+    draws = pd.Series(sample.order_means, [*map(str, sample.layout.orders)], float)
+    return draws.groupby(level=0).agg(in_mean="mean", weight="size")
+
+
 def _curves(findings: Findings, orders: pd.DataFrame, room: int) -> dict[str, Any]:
     """Every score of every run, or else the main metric's for the worst and the best orders."""
     runs = findings.runs[["arm", "seed", "order"]].astype(str)
     is_averaged = np.concatenate(
         [method.runs.index.isin(runs_by_order(method).index) for method in findings.methods]
     )
-    ranks = pd.concat(
-        [orders.groupby("arm").final.rank(method="first", ascending=up) for up in (True, False)],
-        axis=1,
+    rank = partial(orders.groupby("arm").final.rank, method="first")
+    from_end = orders[["arm", "order"]].assign(
+        rank=np.fmin(rank(), rank(ascending=False)).fillna(np.inf)
     )
-    from_end = orders[["arm", "order"]].assign(rank=ranks.min(axis=1).fillna(np.inf))
     # Orders that begin alike have equal scores until they part, which compresses if they adjoin.
     runs = runs.merge(from_end, "left")[is_averaged].sort_values(["arm", "seed", "order"])
     kept, others = runs, findings.other_metrics
     while (size := len(json.dumps(curves := _scores(findings.metric, kept)))) > room:
-        fewer = kept[
-            kept["rank"] <= kept["rank"].quantile(0.9 * room / size, interpolation="lower")
-        ]
+        last = kept["rank"].quantile(0.9 * room / size, interpolation="lower")
+        fewer = kept[kept["rank"] <= last]
         if len(fewer) == len(kept):
             break
         kept = fewer
-    metrics = [curves]
-    for metric in others:
-        if size * (len(metrics) + 1) <= room:
-            metrics.append(_scores(metric, kept))
+    metrics = [curves, *(_scores(metric, kept) for metric in others[: max(room // size - 1, 0)])]
     return {
         "runs": {name: _packed(kept[name]) for name in ("arm", "seed", "order")},
         "metrics": metrics,

@@ -35,6 +35,8 @@ class Table:
     """What its CSV file holds, if not the cells."""
     bold: Collection[tuple[int, int]] = ()
     """The row and the column of each cell that is the best of its kind."""
+    if_empty: str = ""
+    """What the page says in its place if it has no rows. Without this it is left out."""
 
 
 def cells_of(rows: pd.DataFrame, names: Sequence[str], digits: int) -> pd.DataFrame:

@@ -94,11 +94,7 @@ def _figures(findings: Findings, extras: Extras) -> Iterator[Chart]:
         yield figures.steps(findings, others, "metrics", "The other metrics by step")
     if findings.design.steps > 1:
         yield figures.curves(findings)
-    if (
-        findings.design.steps > 1
-        and not findings.design.has_groups
-        and findings.rows("final").orders.max() > 1
-    ):
+    if not findings.design.has_groups and findings.rows("final").orders.max() > 1:
         yield heat_maps.positions(findings)
         yield heat_maps.pairs(findings)
     if extras.drawings and extras.drawings.rows:

@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
@@ -74,17 +74,17 @@ def panels(titles: Sequence[str], columns: int, height: float) -> tuple[Figure, 
     ]
 
 
-def add_legend(figure: Figure, handles: Mapping[str, Any], title: str = "") -> None:
-    """Beneath the figure, which grows to hold it."""
+def add_legend(figure: Figure, title: str = "") -> None:
+    """Of the lines that were given a label. The figure grows to hold it beneath."""
     room = figure.get_figwidth() - 0.1
-    labels = [wrapped(label, room - 0.4) for label in handles]
-    widest = CHARACTER * max(map(len, labels), default=0) + 0.35
+    lines = {str(line.get_label()): line for axes in figure.axes for line in axes.lines}
+    # matplotlib's own search would pass over a method whose name begins with an underscore.
+    named = {
+        wrapped(text, room - 0.4): line for text, line in lines.items() if text[:6] != "_child"
+    }
+    columns = max(int(room / (CHARACTER * max(map(len, named), default=0) + 0.35)), 1)
     legend = figure.legend(
-        handles.values(),
-        labels,
-        loc="outside lower center",
-        ncols=max(int(room / widest), 1),
-        title=wrapped(title, room),
+        named.values(), named, loc="outside lower center", ncols=columns, title=wrapped(title, room)
     )
     figure.set_figheight(figure.get_figheight() + legend.get_window_extent().height / figure.dpi)
 

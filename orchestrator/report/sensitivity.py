@@ -25,7 +25,7 @@ from orchestrator.statistics.intervals import (
     error_of_mean,
     f_test,
 )
-from orchestrator.statistics.scores import direction_in
+from orchestrator.statistics.scores import direction_in, metric_bounds, score_bounds
 from orchestrator.store import Store
 from orchestrator.study.space import Range
 
@@ -137,6 +137,14 @@ class Sensitivity:
             better_half = PedAnovaImportanceEvaluator(target_quantile=0.5)
             shares = get_param_importances(self.search.optuna, evaluator=better_half)
         return pd.Series(shares, name="importance").rename_axis("setting")
+
+    def bounds(self, metric: str, score: str) -> tuple[float, float]:
+        """The values that the score can take."""
+        scores = pd.concat(table for trial in self.complete for table in trial.scores.values())
+        of_metric = metric_bounds(
+            scores.value[scores.metric == metric], direction_in(scores, metric) or "minimize"
+        )
+        return score_bounds(score, of_metric, len(self.space.study.tasks))
 
     def _scores_of(self, variants: Mapping[str, ScoredGraph], method: str) -> Scores:
         """Those that all the method's runs have."""

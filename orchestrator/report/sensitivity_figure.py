@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import cycle
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -32,53 +33,46 @@ def sensitivity_figure(found: Sensitivity) -> Figure:
     width = PAGE if len(defaults) > 1 else COLUMN
     figure = Figure(figsize=(width, max(min(0.2 + 1.25 * len(rows), 6.5), len(rows))))
     grid = figure.subplots(len(rows), len(defaults), sharex="col", sharey="row", squeeze=False)
-    legend: dict[str, Any] = {}
     for column, (path, default) in zip(grid.T, defaults.items(), strict=True):
         place = _axis(
             column[-1], [*found.curves.value[found.curves.setting == path], default], is_joined
         )
         column[-1].set_xlabel(wrapped(path, (width - 0.6) / len(defaults)))
         for axes, row in zip(column, rows, strict=True):
-            legend["default"] = axes.axvline(place[default], color="0.45", linestyle=":")
+            axes.axvline(place[default], color="0.45", linestyle=":", label="default")
             own = row[row.setting == path]
             own = own.assign(x=[place[value] for value in own.value]).sort_values("x")
-            legend |= _draw(axes, own, [*row.line.unique()], found)
-            legend |= _draw_references(axes, found.references.merge(row[by].head(1)), found)
+            _draw(axes, own, [*row.line.unique()], found)
+            _draw_references(axes, found.references.merge(row[by].head(1)), found)
     for axes, row in zip(grid[:, 0], rows, strict=True):
         _label_row(axes, row, found)
-    add_legend(figure, legend, _meaning(found))
+    add_legend(figure, _meaning(found))
     return figure
 
 
-def _draw(axes: Axes, curves: pd.DataFrame, variants: Sequence[str], found: Sensitivity) -> dict:
-    """Returns what the legend explains."""
+def _draw(axes: Axes, curves: pd.DataFrame, variants: Sequence[str], found: Sensitivity) -> None:
     method = found.space.study.settings.labels.get(found.space.method, found.space.method)
-    is_joined, drawn = found.settings.mode != "tpe", {}
+    is_joined = found.settings.mode != "tpe"
     for variant, colour, marker in zip(variants, cycle(COLOURS), cycle(MARKERS)):
-        own = curves[curves.line == variant]
-        (drawn[variant if len(variants) > 1 else method],) = axes.plot(
-            own.x, own["mean"], linestyle="-" if is_joined else "", color=colour, marker=marker
-        )
+        own, label = curves[curves.line == variant], variant if len(variants) > 1 else method
+        axes.plot(own.x, own["mean"], marker + "-" * is_joined, color=colour, label=label)
         band = axes.fill_between if is_joined else axes.vlines
         ends = own["mean"] - own.margin, own["mean"] + own.margin
         band(own.x, *ends, color=colour, alpha=0.25, linewidth=0 if is_joined else 1.1)
         for level in (own["mean"] - own.difference)[:1]:  # What the bands are to be held against.
             axes.axhline(level, color="0.45", linewidth=0.4)
     if len(best := curves[curves.point == found.chosen.number]):
-        (drawn["chosen"],) = axes.plot(best.x, best["mean"], "*", **STAR)
-    return drawn
+        axes.plot(best.x, best["mean"], "*", label="chosen", **STAR)
 
 
-def _draw_references(axes: Axes, rows: pd.DataFrame, found: Sensitivity) -> dict:
-    methods, drawn = [*found.references.method.unique()], {}
+def _draw_references(axes: Axes, rows: pd.DataFrame, found: Sensitivity) -> None:
+    methods, labels = [*found.references.method.unique()], found.space.study.settings.labels
     for method, mean, margin in rows[["method", "mean", "margin"]].to_numpy():
         number = methods.index(method)
         colour, dashes = COLOURS[1 + number % (len(COLOURS) - 1)], DASHES[number % len(DASHES)]
-        label = found.space.study.settings.labels.get(method, method)
-        drawn[label] = axes.axhline(mean, color=colour, linestyle=dashes)
+        axes.axhline(mean, color=colour, linestyle=dashes, label=labels.get(method, method))
         if margin > 0:
             axes.axhspan(mean - margin, mean + margin, color=colour, alpha=0.1, linewidth=0)
-    return drawn
 
 
 def _label_row(axes: Axes, row: pd.DataFrame, found: Sensitivity) -> None:
@@ -90,8 +84,9 @@ def _label_row(axes: Axes, row: pd.DataFrame, found: Sensitivity) -> None:
     if is_minimized:
         name += "\n(lower is better)"
     name += "\n(validation,\nworst order)" if found.settings.over == "worst" else "\n(validation)"
-    low, high = axes.get_ylim()
-    margin = max(0.0, least_span - (high - low)) / 2
+    # With few seeds a band reaches far beyond the scores that are possible, and is cut off there.
+    low, high = np.clip(axes.get_ylim(), *found.bounds(metric, score))
+    margin = max(0.02 * (high - low), (least_span - (high - low)) / 2)
     title = variant if row.line.nunique() == 1 else ""
     axes.set(ylabel=name, ylim=(low - margin, high + margin), title=title)
 

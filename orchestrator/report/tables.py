@@ -14,6 +14,11 @@ from orchestrator.statistics.scores import HEADLINE, SCORES
 from orchestrator.wording import duration
 
 NOISE = "The noise floor is the range that training noise alone would give."
+FEW_GROUPINGS = (
+    f"These runs cannot tell: no pair is together in {MIN_GROUPINGS} groupings and apart in as "
+    "many. Each sampled order has a grouping of its own, but the orders of a balanced square share "
+    "one."
+)
 MAX_EFFECTS = 6
 """Of classes, for each method. The table's CSV file has them all."""
 
@@ -218,7 +223,8 @@ def _largest_effects(findings: Findings, name: str, title: str, caption: str) ->
         "corrected for the number that they were picked from."
     )
     cells = cells_of(rows, ["arm", "class", "effect", "low", "significant"], findings.digits)
-    return Table(name, title, caption, cells, 2, numbers)
+    why = "These runs show no such effect." if len(numbers) else FEW_GROUPINGS
+    return Table(name, title, caption, cells, 2, numbers, if_empty=why)
 
 
 def _summary_of(findings: Findings, scores: Sequence[str]) -> pd.DataFrame:

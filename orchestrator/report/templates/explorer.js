@@ -3,26 +3,35 @@ const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("explorer-data").textContent);
 const tasks = new Map(data.tasks.map((task, place) => [task.name, { ...task, place }]));
 const methods = new Map(data.methods); // From each label to the name.
+const labels = new Map(Object.entries(data.labels));
 const COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333"];
 const CONFIG = { responsive: true, displayModeBar: false, showTips: false };
 const FONT = { family: "system-ui, sans-serif", size: 12, color: "#1a1a1a" };
 const PAGE = 15;
 const MAX_BRANCHES = 250;
+const MAX_BUTTONS = 21;
 
 const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
 const fixed = (value, digits = data.digits) => (value === null ? "n/a" : (+value.toFixed(digits)).toFixed(digits));
-// Plotly reads some HTML in its text.
-const asText = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+const button = (textContent, onclick) => Object.assign(document.createElement("button"), { textContent, onclick });
+// Plotly reads some HTML, and LaTeX, in its text.
+const asText = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;").replaceAll("$", "&#36;");
 const written = (names, form = data.abbreviate ? "short" : "label") => names.map((name) => tasks.get(name)[form]).join(">");
 
-// A downloaded figure travels without the page, so the stamp is part of it.
-function stamped(layout) {
-  const lines = data.stamp.match(/\S.{0,54}(?=\s|$)/g) ?? [];
-  const [room, below] = [14 * lines.length, layout.margin.b];
-  const font = { size: 11, color: "#8a3800", style: "italic" };
-  const stamp = { text: lines.map(asText).join("<br>"), font, showarrow: false, xref: "paper", yref: "paper", x: 0.5, y: 0, yanchor: "top", yshift: -below };
-  return room ? { ...layout, height: layout.height + room, margin: { ...layout.margin, b: below + room + 4 }, annotations: [stamp] } : layout;
+// A downloaded figure travels without the page, so its method and the stamp are part of it.
+function stamped(layout, method, plot) {
+  const most = Math.max(20, Math.floor(plot.clientWidth / 7.5));
+  const broken = (text) => (text.match(new RegExp(`\\S.{0,${most - 1}}(?=\\s|$)|\\S{${most}}`, "g")) ?? []).map(asText);
+  const lines = [...broken(method).map((line) => `<b>${line}</b>`), ...broken(data.stamp).map((line) => `<i style="color:#8a3800">${line}</i>`)];
+  const room = 15 * lines.length + 8;
+  const title = { text: lines.join("<br>"), font: { size: 11 }, x: 0.5, y: 1, yanchor: "top", pad: { t: 14 } };
+  return { ...layout, title, height: layout.height + room, margin: { ...layout.margin, t: layout.margin.t + room } };
 }
+
+const fileName = (...parts) => parts.filter(Boolean).join(" ").replace(/[^\p{L}\p{N}_=]+/gu, "-").slice(0, 150);
+
+// No two lines of a plot share a colour. Beyond the palette, neighbours also differ in lightness.
+const colourOf = (at, count) => (count <= COLOURS.length ? COLOURS[at] : `hsl(${Math.round((330 * at) / count)}, 70%, ${at % 2 ? 30 : 48}%)`);
 
 async function inflate(text) {
   const characters = atob(text);
@@ -98,7 +107,7 @@ function linesOf(row, metric, scoreAt) {
     const ended = seeds.filter((scores) => scores[count] !== null);
     const used = ended.length ? ended : seeds;
     const means = steps.map((step) => (used.some((scores) => scores[step] === null) ? null : mean(used.map((scores) => scores[step]))));
-    const color = COLOURS[task.place % COLOURS.length];
+    const color = colourOf(column, count);
     const common = { legendgroup: name, showlegend: false, hoverinfo: "skip", mode: "lines" };
     const after = (scores) => scores.map((score, step) => (step < learned ? null : score));
     return [
@@ -107,7 +116,7 @@ function linesOf(row, metric, scoreAt) {
       {
         ...common, x: steps, y: after(means), name: asText(task.label), showlegend: true, mode: "lines+markers", hoverinfo: "text",
         text: steps.map((step) => `${asText(task.label)}: ${fixed(means[step], metric.digits)}<br>` + runs.map((run, at) => `seed ${asText(run.seed)}: ${fixed(seeds[at][step], metric.digits)}`).slice(0, 10).join("<br>")),
-        line: { color, width: 2.4 }, marker: { size: 7, symbol: Math.floor(task.place / COLOURS.length) },
+        line: { color, width: 2.4 }, marker: { size: 7, symbol: count > COLOURS.length ? column % 5 : 0 },
       },
     ];
   });
@@ -127,18 +136,19 @@ async function showSides() {
       `Final ${fixed(row.final)}, forgetting ${fixed(row.forgetting)} (${data.metrics[0].name}, ${row.seeds} seed${row.seeds === 1 ? "" : "s"}).` +
       (lines[at].length ? "" : " Its steps did not fit this page: scores.csv has them.");
     side.part("query").textContent = `params.order = '${row.order}' and params.method = '${methods.get(row.method)}'`;
+    side.part("plot").dataset.name = fileName(row.method, written(row.tasks, "short"));
     const characters = side.part("plot").clientWidth / 8;
     const longest = Math.max(...row.tasks.map((name) => tasks.get(name).label.length));
     const form = (longest + 1) * (row.tasks.length + 2) < characters ? "label" : "short";
     const ticktext = ["start", ...row.tasks.map((name) => asText(tasks.get(name)[form]))];
     const legendHeight = 20 * Math.ceil(row.tasks.length / Math.max(1, Math.floor(characters / (longest + 7))));
     const layout = {
-      font: FONT, height: 330 + legendHeight, margin: { l: 50, r: 8, t: 8, b: 50 }, hovermode: "closest", dragmode: false,
-      xaxis: { tickvals: [...ticktext.keys()], ticktext, range: [-0.2, row.tasks.length + 0.2], title: { text: "after learning" }, zeroline: false, automargin: true },
+      font: FONT, height: 330 + legendHeight, margin: { l: 50, r: 8, t: 8 + legendHeight, b: 50 }, hovermode: "closest", dragmode: false,
+      xaxis: { tickvals: [...ticktext.keys()], ticktext, range: [-0.2, row.tasks.length + 0.5], ticklabeloverflow: "allow", title: { text: "after learning" }, zeroline: false, automargin: true },
       yaxis: { range: [low - margin, high + margin], title: { text: asText(metric.title) }, zeroline: false, automargin: true },
       legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", tracegroupgap: 0, maxheight: 0.6 },
     };
-    Plotly.react(side.part("plot"), lines[at], stamped(layout), CONFIG);
+    Plotly.react(side.part("plot"), lines[at], stamped(layout, row.method, side.part("plot")), CONFIG);
   });
 }
 
@@ -150,7 +160,7 @@ function choose(side, method, order) {
 
 function open(method, order) {
   choose(sides[0], method, order);
-  byId("explorer").scrollIntoView();
+  goTo(byId("explorer"));
 }
 
 // The tree of orders
@@ -158,12 +168,13 @@ function open(method, order) {
 let treeRoot = [];
 
 function showTree() {
-  const scored = ordersOf.get(byId("tree-method").value).filter((row) => row.final !== null);
-  // The orders that a search picked for their scores would tilt a branch's mean.
-  const rows = scored.some((row) => row.counted) ? scored.filter((row) => row.counted) : scored;
+  const method = byId("tree-method").value;
+  const scored = ordersOf.get(method).filter((row) => row.final !== null);
+  // Only an order search has no run in the ranking.
+  const rows = scored.some((row) => row.weight) ? scored.filter((row) => row.weight) : scored.map((row) => ({ ...row, weight: 1 }));
   const beneath = (prefix) => rows.filter((row) => prefix.every((name, step) => row.tasks[step] === name));
   if (!beneath(treeRoot).length) treeRoot = [];
-  const node = (prefix, own) => ({ prefix, own, mean: mean(own.map((row) => row.final)) });
+  const node = (prefix, own) => ({ prefix, own, mean: mean(own.map((row) => row.weight * (row.in_mean ?? row.final))) / mean(own.map((row) => row.weight)) });
   const nodes = [...Array(treeRoot.length + 1).keys()].map((depth) => treeRoot.slice(0, depth)).map((prefix) => node(prefix, beneath(prefix)));
   const maxDepth = byId("tree-plot").clientWidth < 600 ? 2 : 4;
   for (let level = nodes.slice(-1), depth = 0; depth < maxDepth; depth++) {
@@ -188,14 +199,22 @@ function showTree() {
     },
   };
   const layout = { font: FONT, height: 460, margin: { l: 0, r: 0, t: 26, b: 0 }, uniformtext: { minsize: 10, mode: "hide" } };
-  return Plotly.newPlot("tree-plot", rows.length ? [trace] : [], stamped(layout), CONFIG).then((plot) =>
+  function enter({ prefix, own }) {
+    if (own.length === 1) return open(own[0].method, own[0].order);
+    treeRoot = id(prefix) === id(treeRoot) ? prefix.slice(0, -1) : prefix;
+    setTimeout(showTree);
+  }
+
+  // Plotly's branches take no focus, so the way back and the next steps are buttons too.
+  const hadFocus = byId("branches").contains(document.activeElement);
+  const near = nodes.filter(({ prefix }) => Math.abs(prefix.length - treeRoot.length) === 1).slice(0, MAX_BUTTONS);
+  const text = ({ prefix, mean }) => (prefix.length < treeRoot.length ? "back" : `${written(prefix.slice(-1))} ${fixed(mean)}`);
+  byId("branches").replaceChildren(...near.map((branch) => button(text(branch), () => enter(branch))));
+  if (hadFocus) byId("branches").firstChild?.focus();
+  byId("tree-plot").dataset.name = fileName(method, "tree", written(treeRoot, "short"));
+  return Plotly.newPlot("tree-plot", rows.length ? [trace] : [], stamped(layout, method, byId("tree-plot")), CONFIG).then((plot) =>
     plot.on("plotly_icicleclick", ({ points: [point] }) => {
-      const { prefix, own } = nodes.find((branch) => id(branch.prefix) === point.id);
-      if (own.length === 1) open(own[0].method, own[0].order);
-      else {
-        treeRoot = id(prefix) === id(treeRoot) ? prefix.slice(0, -1) : prefix;
-        setTimeout(showTree);
-      }
+      enter(nodes.find((branch) => id(branch.prefix) === point.id));
       return false;
     }),
   );
@@ -206,11 +225,21 @@ function showTree() {
 const view = { column: "final", sign: -data.sign, limit: PAGE, rows: [] };
 const headings = [...byId("orders").tHead.rows[0].cells];
 
-// A whole name means that task alone, so that "task 1" does not find "task 10".
+// A whole name means that one alone, so that "task 1" does not find "task 10".
+function called(text, candidates) {
+  const tests = [(name) => name === text, (name) => name.includes(text)];
+  return tests.map((test) => candidates.filter(({ names }) => names.some((name) => test(name.toLowerCase())))).find((found) => found.length) ?? [];
+}
+
+// A group is a set, so 5&0 finds every group that holds both. A task is a group of one.
+const members = [...groupBy(data.tasks.flatMap((task) => task.name.split("&").map((name) => ({ name, task }))), ({ name }) => name)].map(([name, own]) => ({
+  names: [name, labels.get(name) ?? name, ...own.filter(({ task }) => task.name === name).map(({ task }) => task.short)],
+  steps: own.map(({ task }) => task.name),
+}));
+
 function tasksCalled(text) {
-  const called = (test) => data.tasks.filter((task) => [task.name, task.label].some((name) => test(name.toLowerCase())));
-  const found = [called((name) => name === text), data.tasks.filter((task) => task.short.toLowerCase() === text), called((name) => name.includes(text))];
-  return new Set(found.find((list) => list.length)?.map((task) => task.name));
+  const holding = text.split("&").map((part) => new Set(called(part.trim(), members).flatMap(({ steps }) => steps)));
+  return new Set(data.tasks.filter((task) => task.label.toLowerCase() === text || holding.every((steps) => steps.has(task.name))).map((task) => task.name));
 }
 
 function testOf(term) {
@@ -241,9 +270,10 @@ function showTable() {
     for (const heading of headings) {
       Object.assign(line.insertCell(), { className: heading.className, textContent: cellText(row, heading.dataset.column) });
     }
-    const button = Object.assign(document.createElement("button"), { textContent: "show", onclick: () => open(row.method, row.order) });
     const steps = line.cells[0].textContent.split(/(?<=>)/);
-    line.cells[0].replaceChildren(button, ...steps.flatMap((step) => [step, document.createElement("wbr")]));
+    const name = document.createElement("div");
+    name.append(button("show", () => open(row.method, row.order)), ...steps.flatMap((step) => [step, document.createElement("wbr")]));
+    line.cells[0].replaceChildren(name);
   }
   for (const heading of headings) {
     heading.ariaSort = heading.dataset.column !== view.column ? "none" : view.sign > 0 ? "ascending" : "descending";
@@ -274,7 +304,7 @@ async function startTable() {
     control.addEventListener("input", () => ((view.limit = PAGE), showTable()));
   }
   byId("more").addEventListener("click", () => ((view.limit *= 5), showTable()));
-  byId("orders-csv").addEventListener("click", (event) => (event.target.href = tableAsCsv()));
+  byId("orders-csv").addEventListener("click", ({ target }) => Object.assign(target, { href: tableAsCsv(), download: `${fileName(byId("method").value, "orders")}.csv` }));
   showTable();
 }
 
@@ -293,9 +323,9 @@ async function startPlots() {
   });
   byId("metric").addEventListener("input", showSides);
   byId("tree-method").addEventListener("input", showTree);
-  for (const button of document.querySelectorAll("button[data-format]")) {
-    const plot = button.closest("figure").querySelector(".plot");
-    button.addEventListener("click", () => Plotly.downloadImage(plot, { format: button.dataset.format, filename: button.closest("figure").id, scale: 3 }));
+  for (const download of document.querySelectorAll("button[data-format]")) {
+    const plot = download.closest("figure").querySelector(".plot");
+    download.addEventListener("click", () => Plotly.downloadImage(plot, { format: download.dataset.format, filename: plot.dataset.name, scale: 3 }));
   }
   await showSides();
   await showTree();

@@ -8,8 +8,12 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
+from orchestrator.report import Extras, find, make_report, write_report
 from orchestrator.report import page as report_page
 from orchestrator.report.__main__ import main
+from orchestrator.results.about import About
+from orchestrator.study.allowed import AllowedOrders
+from orchestrator.study.designs import BalancedDesign
 from tests.scores import noisy
 
 NAME = "</script><img src=x> $a^$ _"
@@ -82,7 +86,7 @@ def test_the_page_alone_does_everything(folder, page):
 
 def check_the_first_screen(page):
     verdict = page.locator("#verdict li").all_text_contents()
-    assert len(verdict) == 3
+    assert verdict[0].startswith("strong has the best")
     assert f"It beats {NAME} by" in verdict[1]
     rows = page.locator("#main td:first-child").all_text_contents()
     assert rows == ["strong", NAME, "untrained model"]
@@ -118,6 +122,10 @@ def check_the_explorer(page):
         for learned, task in enumerate(order.split(">"), 1):
             assert lines[task][learned:] == pytest.approx(list(means[task])[learned:], abs=0.001)
 
+    for menu in ("#order-1 .method", "#order-2 .method", "#tree-method"):
+        page.select_option(menu, "strong")
+    page.click("#order-1 .worst")
+    page.click("#order-2 .best")
     check("#order-1", "strong", finals["strong"].idxmin())
     check("#order-2", "strong", finals["strong"].idxmax())
     page.select_option("#order-2 .method", NAME)
@@ -179,6 +187,85 @@ def check_a_phone(page):
         "[...document.images].map((one) => 7 / 72 * 300 * one.width / one.naturalWidth)"
     )
     assert min(sizes) > 10
+
+
+LONG = "Elastic weight consolidation with a long name and λ="
+TASKS = [f"{organ} segmentation at the hospital" for organ in ("heart", "liver", "skin")]
+
+
+def shared_and_balanced():
+    """All orders on seed 0, on which the heart is the worst start, and two balanced squares."""
+    table = noisy(tasks=3, seeds=13).replace({"method": {"weak": f"{LONG}1", "strong": f"{LONG}2"}})
+    for number, name in enumerate(TASKS):
+        for column in ("order", "task"):
+            table[column] = table[column].str.replace(f"task{number}", name)
+    table.loc[(table.seed == 0) & table.order.str.startswith("heart"), "value"] -= 10
+    drawn = BalancedDesign(AllowedOrders(TASKS)).first(12)
+    runs = [(str(row.order), seed, row.block) for seed, row in enumerate(drawn, 1)]
+    balanced = table.merge(pd.DataFrame(runs, columns=["order", "seed", "order_block"]))
+    table = pd.concat([table[table.seed == 0], balanced.assign(order_source="balanced")])
+    steady = table[table.method == f"{LONG}1"].assign(method="steady", value=99.0)
+    return pd.concat([table, steady], ignore_index=True)
+
+
+def test_a_page_of_two_designs_and_long_names(page, tmp_path, monkeypatch):
+    monkeypatch.setattr(report_page, "_figures", lambda *arguments: ())
+    table = shared_and_balanced()
+    findings = find(table, About(title="", metric="dice", disclaimer="Made-up scores."))
+    write_report(tmp_path, make_report(findings, Extras()))
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto((tmp_path / "report.html").as_uri())
+    wait(page)
+
+    # The best method is one that order cannot affect.
+    assert findings.ranked.arm.iloc[0] == "steady"
+    method = page.input_value("#tree-method")
+    assert method == f"{LONG}1"
+    order = page.input_value("#order-1 .order")
+    seeds = table[(table.method == method) & (table.order == order)].seed.nunique()
+    assert seeds > 1
+    assert f"{seeds} seeds" in page.text_content("#order-1 .says")
+
+    ids, means = page.evaluate(
+        "byId('tree-plot').data.flatMap((one) => [one.ids, one.marker.colors])"
+    )
+    mean = findings.ranked.set_index("arm")["mean"][method]
+    first = findings.numbers["positions"].query("arm == @method and position == 1")
+    expected = {">": mean, **dict(zip(">" + first.task, mean + first.effect, strict=True))}
+    assert dict(zip(ids[:4], means[:4], strict=True)) == pytest.approx(expected, abs=0.001)
+
+    for figure in ("#order-1", "#tree"):
+        with page.expect_download() as download:
+            page.locator(figure).get_by_text("SVG").click()
+        assert "long-name-and-λ=1" in download.value.suggested_filename
+        assert all(text in download.value.path().read_text() for text in ("λ=1", "Made-up scores."))
+    ticks = page.locator("#order-1 .xtick text")
+    expect(ticks).to_have_count(4)
+    expect(ticks.last).to_be_visible()
+    check_the_keyboard(page)
+
+    name = page.locator("#main td.name").first
+    left = name.bounding_box()["x"]
+    assert page.locator("#main .scroll").evaluate("(box) => (box.scrollBy(999, 0), box.scrollLeft)")
+    assert name.bounding_box()["x"] == pytest.approx(left, abs=1)
+
+
+def check_the_keyboard(page):
+    page.get_by_role("link", name="Explore").press("Enter")
+    page.keyboard.press("Tab")
+    expect(page.locator("#metric")).to_be_focused()
+
+    page.focus("#tree-method")
+    page.keyboard.press("Tab")
+    first, _, _ = page.locator("#branches button:focus").text_content().rpartition(" ")
+    page.keyboard.press("Enter")
+    expect(page.locator("#branches button:focus")).to_have_text("back")
+    page.keyboard.press("Tab")
+    second, _, _ = page.locator("#branches button:focus").text_content().rpartition(" ")
+    page.keyboard.press("Enter")
+    expect(page.locator("#explorer")).to_be_focused()
+    begun = page.input_value("#order-1 .order").split(">")[:2]
+    assert [begun[0][:3], begun[1][:3]] == [first[:3], second[:3]]
 
 
 def test_steps_that_do_not_fit_are_left_out_for_the_middling_orders(report, monkeypatch):

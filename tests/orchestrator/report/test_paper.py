@@ -8,11 +8,12 @@ from itertools import combinations
 import pandas as pd
 import pytest
 
-from orchestrator.report import Extras, find, heat_maps, make_report
+from orchestrator.report import Extras, find, heat_maps, make_report, settings
 from orchestrator.report.formats import Table
 from orchestrator.report.latex import escaped, latex
 from orchestrator.report.paper import COLUMN, Chart, paper_style
 from orchestrator.results.about import About
+from tests.release.projects import IN_THIS_PROCESS
 from tests.scores import crowded, flat
 
 ODD = r"[a_b] & 5% $x$ #{~}^ \input|<i>* EWC λ=100 Ω±½ Æé ą 中文 😀 " + '"q"'
@@ -121,3 +122,25 @@ def test_a_small_heat_map_of_zeros_is_legible(draw):
         figure = draw(find(table, About(title="", metric="dice"))).figure
         assert overprinted(figure) == []
     assert len(figure.axes[-1].get_xticks()) == 3
+
+
+SEED_DECIDES = """
+TASKS = ["a"]
+
+def train(state, task, seed, gain=0.0):
+    return 50 + seed + gain * (20 if seed == 1 else -10)
+
+def score(state, task, split):
+    return state
+"""
+
+
+def test_a_searchs_bands_end_with_the_possible_scores(sweep, monkeypatch, tmp_path):
+    (tmp_path / "mine.py").write_text(SEED_DECIDES)
+    figures, draw = [], settings.sensitivity_figure
+    monkeypatch.setattr(
+        settings, "sensitivity_figure", lambda found: figures.append(draw(found)) or figures[0]
+    )
+    swept = sweep("problem=mine.py", "seeds=1,2", "space.settings.gain=0,1", *IN_THIS_PROCESS)
+    assert swept.table("sensitivity").margin.max() > 100
+    assert figures[0].axes[0].get_ylim() == pytest.approx((0, 100), abs=2.1)
