@@ -9,12 +9,13 @@ import sys
 from collections.abc import Sequence
 
 from orchestrator.cli import command
-from orchestrator.study import help_text, load_study
+from orchestrator.study import help_text
+from orchestrator.study.hydra import load_typed_study
 
 
 @command(help_text)
 def main(arguments: Sequence[str]) -> int:
-    study = load_study(arguments)
+    study = load_typed_study(arguments)
     if study.settings.cluster:
         from orchestrator.remote.submit import submit
 
