@@ -89,14 +89,15 @@ def run_study(study: Study) -> Ended:
         tracker.check()
 
         from orchestrator.publishing import describe_work, publish
+        from orchestrator.report.provisional import provisional_table
         from orchestrator.results.snapshots import Snapshots
 
         # Compute every batch, while MLflow and scores.csv follow.
         store.open_for_writing()
         save_history(as_given.graph, store)
         set_scores_aside(out)
-        with Snapshots(out, sweep, loop.result):
-            summary = execute(loop.rounds(check), store, site, tracker.start, clock.save)
+        with Snapshots(out, sweep, loop.result, provisional_table) as so_far:
+            summary = execute(loop.rounds(check), store, site, tracker.start, clock.save, so_far)
 
         # Write the tables and the report, and bring MLflow up to date.
         scores, files = publish(out, sweep, loop.result(), summary, store, sampler.grows)

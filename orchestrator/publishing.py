@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from orchestrator.execution.manifest import write_manifest
 from orchestrator.planning.costs import costs_of_finished
 from orchestrator.planning.graph import Graph, ScoredGraph
 from orchestrator.planning.timings import Timings, timings_file
@@ -165,6 +166,7 @@ def _write_results(
     for name in tables.keys() - {"scores"}:
         write_table(out / f"{name}.csv", tables[name])
     write_logs(out, [scored.graph], summary, store)
+    write_manifest(out, scored.graph, store, summary.commits)
     write_predictions(out / "predictions.csv", scored.graph, store)
     write_failures(out, summary)
     findings = replace(find(tables["scores"], about, planned=tables["runs"]), items=items.table)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from orchestrator.execution.devices import Device
 from orchestrator.execution.eviction import Evictor
 from orchestrator.execution.jobs import Fault, Job, Outcome, Setup
-from orchestrator.execution.progress import Progress, say
+from orchestrator.execution.progress import Activity, Progress, describe_status, say
 from orchestrator.execution.provenance import Provenance
 from orchestrator.execution.retries import Retries
 from orchestrator.execution.runner import sealed
@@ -87,8 +87,9 @@ class Driver:
         workers: int,
         job_seconds: tuple[float, float],
         on_heartbeat: Callable[[], None],
+        findings: Callable[[], str],
     ) -> None:
-        self._on_heartbeat = on_heartbeat
+        self._on_heartbeat, self._findings = on_heartbeat, findings
         self.store, self._rounds, self._job_seconds = store, rounds, job_seconds
         self.summary = ExecutionSummary(workers=workers)
         self._jobs: dict[Hashable, _ActiveJob] = {}
@@ -225,6 +226,7 @@ class Driver:
             raise InputError("\n".join(dict.fromkeys(self._fatal_errors)))
         self._evict()
         self._provenance.close()
+        self.summary.commits = self._provenance.commits
         return self.summary
 
     def _begin(self, round_: Round) -> None:
@@ -264,14 +266,16 @@ class Driver:
 
     def _status(self) -> tuple[str, list[str]]:
         self._on_heartbeat()
-        if time.monotonic() > self._last_status + STATUS_SECONDS - BEAT_SECONDS / 2:
-            self._say_longest()
-        return self.progress.line.strip(), self._evictor.needs()
+        jobs = list(self._jobs.values())
+        busy = [Activity(*stage, job.devices) for job in jobs if (stage := self._stage_of(job))]
+        if busy and time.monotonic() > self._last_status + STATUS_SECONDS - BEAT_SECONDS / 2:
+            self._say_longest(busy)
+        status = describe_status(self.progress, busy, self.summary, self._findings())
+        return status, self._evictor.needs()
 
-    def _say_longest(self) -> None:
+    def _say_longest(self, busy: Sequence[Activity]) -> None:
         self._last_status = time.monotonic()
-        stages = filter(None, map(self._stage_of, list(self._jobs.values())))
-        node, seconds = max(stages, key=lambda stage: stage[1], default=(None, 0.0))
+        node, seconds, _ = max(busy, key=lambda activity: activity.seconds)
         if seconds > self._age_to_name:
             self._age_to_name = AGE_FACTOR * seconds
             say(f"Still working: the longest-running stage is {node}, for {duration(seconds)}")

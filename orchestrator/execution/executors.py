@@ -22,14 +22,17 @@ def execute(
     site: Site,
     on_start: Callable[[], None] = lambda: None,
     on_heartbeat: Callable[[], None] = lambda: None,
+    findings: Callable[[], str] = str,
 ) -> ExecutionSummary:
     """Compute each round in turn. The next is asked for only when the last is over.
 
     `on_start` may start threads, since it is called once the environment is no longer changed.
-    `on_heartbeat` is called every few seconds, from another thread.
+    `on_heartbeat` is called every few seconds, from another thread. So is `findings`, whose text
+    `python -m orchestrator.store follow` shows.
     """
     store.open_for_writing()
-    driver = Driver(iter(rounds), store, site.workers, JOB_SECONDS[site.executor], on_heartbeat)
+    job_seconds = JOB_SECONDS[site.executor]
+    driver = Driver(iter(rounds), store, site.workers, job_seconds, on_heartbeat, findings)
     with ExitStack() as stack:
         stack.callback(lambda: driver.progress.close())
         stack.callback(forget_code)

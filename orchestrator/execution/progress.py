@@ -1,16 +1,23 @@
-"""A bar on a terminal, and a plain line now and then anywhere else."""
+"""A bar on a terminal, a plain line now and then anywhere else, and what `store follow` shows."""
 
 import sys
 import time
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from tqdm import tqdm
 
-from orchestrator.wording import duration
+from orchestrator.execution.devices import Device
+from orchestrator.planning.nodes import Node
+from orchestrator.results.outcomes import ExecutionSummary
+from orchestrator.wording import count, duration
 
 PARTS = 4
 """A file gets a first line, and one as each of these parts of the work is done."""
 QUIET_SECONDS = 30
 """Work that takes less prints no line."""
+MAX_CAUSES = 5
+"""How many causes of failure a status names."""
 
 
 class Progress:
@@ -31,7 +38,7 @@ class Progress:
         self._began = time.monotonic()
         self._parts_shown, self._trained = -1, 0
         self._busy = 0.0
-        self.line = "starting"
+        self._done, self._ends = 0, 0.0
         self._first: tuple[float, float] | None = None
 
     def count(self, seconds: float, trained: bool) -> None:
@@ -40,26 +47,62 @@ class Progress:
             self._trained += 1
 
     def show(self, unfinished: int, worker_seconds_left: float | None) -> None:
-        now, done = time.monotonic(), self._nodes - unfinished
-        state = f"{self._trained:,}/{self._trainings:,} trainings" if self._busy else "preparing"
-        parts = [self._title, state, f"{duration(now - self._began)} so far"]
+        now, self._done, self._ends = time.monotonic(), self._nodes - unfinished, 0.0
         # The pace is counted from the first result, so that starting up does not distort it.
         if self._busy and not self._first:
             self._first = now, self._busy
         if worker_seconds_left and self._first and self._busy > 2 * self._first[1]:
             pace = (now - self._first[0]) / (self._busy - self._first[1])
-            parts.append(f"about {duration(worker_seconds_left * pace)} left")
-        text, mark = ", ".join(filter(None, parts)), done * PARTS // self._nodes
-        self.line = f"{done * 100 // self._nodes:3}% {text}"
+            self._ends = now + worker_seconds_left * pace
+        mark = self._done * PARTS // self._nodes
         if self._on_terminal:
-            self._bar.n = done
-            self._bar.set_description_str(text)
+            self._bar.n = self._done
+            self._bar.set_description_str(self._text())
         elif mark > self._parts_shown and not self._title and now > self._began + QUIET_SECONDS:
             self._parts_shown = mark
             say(self.line)
 
+    @property
+    def line(self) -> str:
+        """As of now, since hours may pass between two results."""
+        return f"{self._done * 100 // max(self._nodes, 1):3}% {self._text()}"
+
     def close(self) -> None:
         self._bar.close()
+
+    def _text(self) -> str:
+        now = time.monotonic()
+        state = f"{self._trained:,}/{self._trainings:,} trainings" if self._busy else "preparing"
+        parts = [self._title, state, f"{duration(now - self._began)} so far"]
+        if (left := self._ends - now) > 0:
+            parts.append(f"about {duration(left)} left{' in this round' if self._title else ''}")
+        return ", ".join(filter(None, parts))
+
+
+class Activity(NamedTuple):
+    """What one worker is doing."""
+
+    node: Node
+    seconds: float
+    devices: Sequence[Device]
+
+    def __str__(self) -> str:
+        where = f" on {', '.join(map(str, self.devices))}" if self.devices else ""
+        return f"{self.node}{where}, for {duration(self.seconds)}"
+
+
+def describe_status(
+    progress: Progress, busy: Sequence[Activity], summary: ExecutionSummary, findings: str
+) -> str:
+    """In paragraphs: the progress with each worker's stage, the failures, and the findings."""
+    work = [progress.line.strip(), f"Busy: {len(busy)} of {count(summary.workers, 'worker')}"]
+    work += [f"  {activity}" for activity in busy]
+    failed = [(cause, one.nodes) for cause, one in summary.failures.copy().items() if one.nodes]
+    failures = [f"Failed: {count(sum(len(nodes) for _, nodes in failed), 'stage')}"]
+    failures += [
+        f"  {len(nodes):,} like {nodes[0]}: {cause}" for cause, nodes in failed[:MAX_CAUSES]
+    ]
+    return "\n\n".join(filter(None, ["\n".join(work), "\n".join(failures), findings]))
 
 
 def say(line: str) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from orchestrator.execution.jobs import Outcome
+from orchestrator.execution.manifest import commit_of
 from orchestrator.execution.observer import Guard
 from orchestrator.places import copy_of
 from orchestrator.planning.inputs import Inputs, Opened
@@ -31,6 +32,7 @@ class Provenance:
         self._store, self._inputs = store, Inputs(study, store)
         self._superseded = store.superseded()
         self._folders: dict[str, str] = {}
+        self.commits: dict[str, str] = {}
         self._planned: set[str] = set()
         self._computed: set[Node] = set()
         self._ignored, self._sweep = study.settings.ignore_changes, Path(heartbeat).stem
@@ -47,6 +49,8 @@ class Provenance:
             self._refuse_superseded()
         self._plans, study = plans, plans[0].graph.study
         folders = {scope: folder for plan in plans for scope, folder in plan.graph.scopes.items()}
+        for folder in {".", *folders.values()} - self.commits.keys():
+            self.commits[folder] = commit_of(folder)
         for plan in plans:
             self._planned.update(plan.graph.nodes)
             self._computed.update(node for node in plan.nodes if node.kind != "score")

@@ -26,7 +26,7 @@ MAX_FILES_NAMED = 6
 
 def changes(graph: Graph, store: Store) -> str:
     """What differs from the last sweep of this name in the store."""
-    before, now = store.read_json(_name(graph.study)) or {}, _described(graph)
+    before, now = store.read_json(_name(graph.study)) or {}, describe_inputs(graph)
     files = [f"the file {name}" for name in _differing(before, now, "files")]
     if before.get("files"):
         files += [f"the new file {name}" for name in now["files"] if name not in before["files"]]
@@ -50,7 +50,7 @@ def changes(graph: Graph, store: Store) -> str:
 
 def save_history(graph: Graph, store: Store) -> None:
     """Keep the study's files, settings and inputs in the store, for the next `changes`."""
-    before, now = store.read_json(_name(graph.study)) or {}, _described(graph)
+    before, now = store.read_json(_name(graph.study)) or {}, describe_inputs(graph)
     # Files that are gone would else be named as removed ever after.
     before["inputs"] = {
         name: content for name, content in before.get("inputs", {}).items() if Path(name).exists()
@@ -95,7 +95,8 @@ def _name(study: Study) -> str:
     return f"studies/{digest(study.name)}.json"
 
 
-def _described(graph: Graph) -> dict[str, Mapping[str, Json]]:
+def describe_inputs(graph: Graph) -> dict[str, Mapping[str, Json]]:
+    """What its keys were made from: `files` of code, `settings`, `data`, and `inputs` by path."""
     study = graph.study
     settings = _counted(study.problem) | graph.compute._asdict()
     for name, method in study.methods.items():

@@ -94,9 +94,9 @@ class Inputs:
         """The scope itself or the revision of it whose stages saw what is there now."""
         if (scope, folder) not in self._revisions:
             current, differing = scope, dict[str, str]()
-            while latest := self._differences(self._of(current), folder):
+            while latest := self._differences(self.of(current), folder):
                 current, differing = digest([current, latest]), latest
-            if not self._of(current):
+            if not self.of(current):
                 self.changed |= dict.fromkeys(f"the {name}" for name in differing)
             self._revisions[scope, folder] = current
         return self._revisions[scope, folder]
@@ -104,7 +104,7 @@ class Inputs:
     def check(self, scopes: Iterable[str]) -> None:
         """Refuse to go on with stored stages that used other libraries, or handed a file on."""
         for scope in scopes:
-            for opened in self._of(scope):
+            for opened in self.of(scope):
                 self._check(opened)
 
     def confirm(self, folders: Mapping[str, str]) -> None:
@@ -112,14 +112,14 @@ class Inputs:
         self._names, self._lists = self._store.opened(), {}
         self.check(folders)
         for scope, folder in folders.items():
-            self._refuse_differences(self._of(scope), folder)
+            self._refuse_differences(self.of(scope), folder)
 
     def add(self, opened: Opened) -> None:
         """Take up what a stage has just used."""
         self._check(opened)
         self._refuse_differences([replace(opened, place="")], opened.folder)
 
-    def _of(self, scope: str) -> list[Opened]:
+    def of(self, scope: str) -> list[Opened]:
         if scope not in self._lists:
             stored = map(self._store.read_json, self._names.get(scope, ()))
             self._lists[scope] = [Opened(**opened) for opened in stored if opened]

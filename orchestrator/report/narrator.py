@@ -49,14 +49,14 @@ def for_terminal(findings: Findings) -> str:
     """The scores, and then the warnings and the verdict."""
     lines, told = [], narrate(findings)
     if len(findings.by_final):
-        table = _overview(findings)
+        table = overview(findings)
         heading = f"{findings.about.split.capitalize()} {findings.metric.label}. {told.basis}"
         lines = [heading.strip(), table.cells.to_string(index=False), table.caption]
     lines += [findings.about.disclaimer, *told.warnings, *told.verdict]
     return "\n".join(filter(None, lines))
 
 
-def _overview(findings: Findings) -> Table:
+def overview(findings: Findings) -> Table:
     final = findings.as_listed(findings.summary[findings.summary.score == "final"])
     rows = final.assign(
         method=final.arm.map(findings.with_role),

@@ -46,7 +46,8 @@ SEARCH_FIGURES = [
     for name in ("sensitivity", "importances")
     for suffix in ("csv", "pdf", "png")
 ]
-RESULTS = (*TABLES, "about.json", "failures.txt", *REPORT, *SEARCH, *SEARCH_FIGURES)
+MANIFEST = "manifest.json"
+RESULTS = (*TABLES, "about.json", MANIFEST, "failures.txt", *REPORT, *SEARCH, *SEARCH_FIGURES)
 
 
 @contextmanager

@@ -83,3 +83,5 @@ class ExecutionSummary:
     """The error of each stage that failed, and then succeeded on another GPU or machine."""
     set_aside: dict[str, str] = field(default_factory=dict)
     """The GPUs and machines that were given no more work, each with its last error."""
+    commits: dict[str, str] = field(default_factory=dict)
+    """The git commit of each folder of code, when the command began to use it."""

@@ -1,16 +1,18 @@
-"""Keeping a running sweep's scores.csv, or a search's optuna.db, up to date for a first look."""
+"""A first look at a running sweep: its scores.csv or optuna.db, and its table as text."""
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from orchestrator.results.about import about_sweep
+import pandas as pd
+
+from orchestrator.results.about import About, about_sweep
 from orchestrator.results.folder import write_scores
 from orchestrator.results.outcomes import Result, SweepInfo
-from orchestrator.results.search_tables import write_optuna_database
+from orchestrator.results.search_tables import trial_table, write_optuna_database
 from orchestrator.results.tables import score_table
 
 MIN_SECONDS = 30.0
@@ -18,16 +20,29 @@ REST = 50
 """A pause is this many times as long as the last writing took: the driver has a sweep to run."""
 SECONDS_PER_RUN = 0.001
 """About what a writing takes, for the pause before the first."""
+MAX_TRIALS = 10
+"""The latest so many are shown."""
+Tables = Mapping[str, tuple[pd.DataFrame, About]]
+"""Score tables by benchmark. A sweep has one, whose name is empty."""
 
 
 class Snapshots:
-    def __init__(self, out: Path, sweep: SweepInfo, result: Callable[[], Result]) -> None:
+    def __init__(
+        self,
+        out: Path,
+        sweep: SweepInfo,
+        result: Callable[[], Result],
+        describe: Callable[[Tables], str],
+    ) -> None:
+        self._describe, self._text = describe, ""
         self._out, self._sweep, self._result = out, sweep, result
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._follow, daemon=True)
 
-    def __enter__(self) -> None:
+    def __enter__(self) -> Callable[[], str]:
+        """Gives a function for the latest text, which any thread may call."""
         self._thread.start()
+        return lambda: self._text
 
     def __exit__(self, error: object, *details: object) -> None:
         self._stop.set()
@@ -49,9 +64,15 @@ class Snapshots:
         if result.search:
             if result.search.trials:  # An empty database would claim the folder for nothing.
                 write_optuna_database(self._out, result.search)
+                trials = trial_table(result.search).tail(MAX_TRIALS).to_string(index=False)
+                self._text = f"Provisional: the latest trials, on validation data.\n{trials}"
             return
-        scores = score_table(result.scored)
-        if len(scores):
-            about = about_sweep(self._sweep, result.scored)
-            about = replace(about, unfinished=not result.scored.is_all_complete())
-            write_scores(self._out, scores, about)
+        tables = {}
+        for name, scored in result.tested.items():
+            if len(scores := score_table(scored)):
+                about = about_sweep(self._sweep._replace(study=scored.graph.study), scored)
+                tables[name] = scores, replace(about, unfinished=not scored.is_all_complete())
+        if "" in tables:
+            write_scores(self._out, *tables[""])
+        if not self._stop.is_set():
+            self._text = self._describe(tables)

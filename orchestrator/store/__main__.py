@@ -4,7 +4,7 @@ python -m orchestrator.store free   [store=PATH] [keep_gb=N] [prepared=true] [ke
 python -m orchestrator.store merge  [store=PATH] from=PATH[,PATH] [conflicts=keep]
 
   usage   what the store holds, the disk that it takes, and the worker time that it cost
-  follow  the progress of the sweeps that use it, until they have all ended
+  follow  each running sweep's progress, workers, failures and provisional table, until all end
   free    remove checkpoints, the deepest first, until keep_gb are left (default 0). With
           prepared=true, remove prepared data too, and with kept=true the models of keep=final.
           No score is lost.
@@ -30,6 +30,7 @@ from orchestrator.wording import check_names, count, duration, size
 from trainables import InputError, Settings, setting
 
 MAX_CONFLICTS_NAMED = 20
+CLEAR_SCREEN = "\033[H\033[J"
 HOLDS = {
     "scores": "kept for good",
     "records": "kept for good",
@@ -76,13 +77,19 @@ def usage(store: Store, options: Options) -> None:
 
 
 def follow(store: Store, options: Options) -> None:
-    shown: dict[str, str] = {}
+    """A terminal is drawn anew. A file gets only the paragraphs that have changed."""
+    shown: list[str] = []
     while sweeps := running(store):
-        for name, sweep in sweeps.items():
-            line = f"{sweep.study} on {sweep.host} (process {sweep.process}): {sweep.progress}"
-            if shown.get(name) != line:
-                print(line, flush=True)
-            shown[name] = line
+        paragraphs = []
+        for _, sweep in sorted(sweeps.items()):
+            text = f"{sweep.study} on {sweep.host} (process {sweep.process}): {sweep.progress}"
+            paragraphs += text.split("\n\n")
+        if changed := [paragraph for paragraph in paragraphs if paragraph not in shown]:
+            if sys.stdout.isatty():
+                print(CLEAR_SCREEN + "\n\n".join(paragraphs), flush=True)
+            else:
+                print(*changed, sep="\n", flush=True)
+        shown = paragraphs
         time.sleep(2)
     print(f"No sweep is running on {store.location}.")
 

@@ -44,7 +44,7 @@ def running(store: Store) -> dict[str, SweepStatus]:
 
 class Heartbeat:
     def __init__(self, store: Store, study: str, progress: Callable[[], tuple[str, list[str]]]):
-        """`progress` gives a line of progress and the needs. It is called from another thread."""
+        """`progress` gives the text to show, and the needs. It is called from another thread."""
         self.store, self._study, self._progress = store.without_retries(), study, progress
         self.name = f"sweeps/{uuid.uuid4().hex}.json"
         self.others_need: set[str] = set()

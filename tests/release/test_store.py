@@ -132,6 +132,15 @@ def test_the_report_reads_a_released_folder(written, monkeypatch, name):
         assert list(both[f"{column}_today"]) == pytest.approx(list(both[column]), nan_ok=True)
 
 
+@pytest.mark.parametrize("name", ["script", "command", "classes"])
+def test_verify_runs_a_released_folder_again(written, monkeypatch, capsys, name):
+    assert command(monkeypatch, "orchestrator.verify", f"results/{name}", "sample=1") == 0
+    said = capsys.readouterr().out
+    assert "were not recorded" in said
+    # Only its own store says that the release counted a file which the command never reads.
+    assert ("Differs in keys" in said) == (name == "command")
+
+
 def test_the_store_commands_take_a_released_store_and_their_released_keys(written, monkeypatch):
     def store(*arguments):
         return command(monkeypatch, "orchestrator.store", *arguments)

@@ -12,6 +12,7 @@ from orchestrator.planning.costs import estimate
 from orchestrator.planning.nodes import Compute
 from orchestrator.report import find
 from orchestrator.report.examples import draw_extremes
+from orchestrator.report.provisional import provisional_table
 from orchestrator.results import snapshots
 from orchestrator.results.about import About
 from orchestrator.results.outcomes import SweepInfo
@@ -70,8 +71,12 @@ def test_a_running_sweep_leaves_a_table_to_report_on(sweep, tmp_path, monkeypatc
     loop = Loop(FixedSampler(study, compute), store, Clock(store, workers=1))
     info = SweepInfo("id", study, compute, estimate(loop.first_plans, 1, store), notes=[])
     monkeypatch.setattr(snapshots, "MIN_SECONDS", 0.01)
-    with snapshots.Snapshots(tmp_path, info, loop.result):
-        wait_until((tmp_path / "about.json").exists, seconds=30)
+    with snapshots.Snapshots(tmp_path, info, loop.result, provisional_table) as text:
+        wait_until(text, seconds=30)
+    final = (
+        pd.read_csv(tmp_path / "scores.csv").query("step == 1 and split == 'test'").value.iloc[0]
+    )
+    assert text().startswith("Provisional") and f"{final:.1f}" in text()
     assert set(pd.read_csv(tmp_path / "scores.csv").seed) == {43}
     assert read_about(tmp_path / "scores.csv").unfinished
 

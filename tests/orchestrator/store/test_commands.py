@@ -3,6 +3,8 @@ import sys
 
 import pytest
 
+from orchestrator.execution import worker
+from orchestrator.results import snapshots
 from orchestrator.store import Store, heartbeat
 from orchestrator.store.__main__ import main
 from tests.sweeps import TOY, environment, wait_until
@@ -17,7 +19,7 @@ def test_usage_and_free(sweep, command, tmp_path):
     before, store = sweep(TOY, "methods=plain"), Store(tmp_path / "store")
     assert "15 files" in command("usage")[1].partition("checkpoints")[2].splitlines()[0]
     sizes = store.checkpoint_sizes()
-    firsts = {key for key in sizes if key.startswith("fit-1")}
+    firsts = {key for key in sizes if key.startswith("fit-")}
     assert command("free", f"keep_gb={(sum(map(sizes.get, firsts)) + 1) / 1e9}")[0] == 0
     assert store.checkpoint_sizes().keys() == firsts
     assert command("free", "prepared=true")[0] == 0
@@ -60,6 +62,35 @@ def test_what_a_running_sweep_needs_is_spared_and_it_can_be_followed(sweep, comm
         follower = subprocess.Popen(follow, env=environment(tmp_path), stdout=subprocess.PIPE)
         assert follower.stdout.readline().endswith(b": 40% done\n")
     assert follower.communicate(timeout=30)[0].startswith(b"No sweep is running")
+
+
+def test_one_status_has_the_workers_failures_and_table_of_every_round(sweep, monkeypatch):
+    monkeypatch.setattr(heartbeat, "BEAT_SECONDS", 0.01)
+    monkeypatch.setattr(snapshots, "MIN_SECONDS", 0.01)
+    monkeypatch.setattr(snapshots, "REST", 0)
+    announce, seen = worker.announce, {}
+
+    def announce_and_look(store, job, key):
+        """Each training waits until another terminal could see it."""
+
+        def is_shown():
+            [(name, status)] = heartbeat.running(store).items()
+            seen[status.progress] = name
+            lacks_table = "orders 1 to" not in status.progress and "Provis" not in status.progress
+            return (
+                f"{key.split('-')[2]} (plain, seed 43), for" in status.progress and not lacks_table
+            )
+
+        announce(store, job, key)
+        if key.startswith("fit-"):
+            wait_until(is_shown, seconds=30)
+
+    monkeypatch.setattr(worker, "announce", announce_and_look)
+    swept = sweep(TOY, "methods=plain", "budget=1h", "trouble=raise", "trouble_at=a>b>c")
+    assert swept.status == 1, swept.said
+    assert len({*seen.values()}) == 1
+    assert len({text.split("orders ")[1].split(",")[0] for text in seen}) > 1
+    assert all(words in "".join(seen) for words in ("1 of 1 worker", "toy broke", "Provisional"))
 
 
 @pytest.mark.slow
