@@ -16,7 +16,7 @@ from orchestrator.study.fields import dotted, plain
 from orchestrator.tracking.names import curve_names, safe_name
 from orchestrator.tracking.runs import Child, Heading, Measurement, View
 from orchestrator.wording import count
-from trainables import Order, short_order, sign_of
+from trainables import SEEN, Order, short_order, sign_of
 
 IN_MEAN = "This run's means are over the {} of its {} whose tag `in_mean` is true.\n"
 
@@ -65,7 +65,8 @@ def view_of_sweep(scored: ScoredGraph, logged: Collection[str] | None = None) ->
         return View([])
     scores, measured = score_table(scored, runs), defaultdict(list)
     for row in scores.itertuples():
-        name = f"{row.split}/{row.metric}/{curve_names(Order.parse(row.order))[row.task]}"
+        curve = "all seen" if row.task == SEEN else curve_names(Order.parse(row.order))[row.task]
+        name = f"{row.split}/{row.metric}/{curve}"
         measured[row.method, row.seed, row.order].append((name, row.value, row.step))
     problem, children = dotted(plain(study.problem)), {}
     for run, row in zip(runs, run_table(scored, scores, runs).to_dict("records"), strict=True):

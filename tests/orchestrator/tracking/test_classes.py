@@ -20,3 +20,12 @@ def test_groups_are_logged_by_their_step(sweep, client):
             curves = {name for name in run.data.metrics if name.startswith("test/")}
             assert curves == {"test/score/group1", "test/score/group2"}
             assert "average_incremental" in run.data.metrics
+
+
+def test_a_programs_own_score_on_all_that_it_has_seen_is_a_curve(sweep, client):
+    Path("made.json").write_text('{"acc": [[9], [6, 8]], "seen": {"acc": [9, 4]}}')
+    command = ["command.run=cp made.json {out}/scores.json", "command.metric=acc", "orders=[a>b]"]
+    swept = sweep("problem=command", "tasks=a,b", "seeds=1", *command, "executor=inline")
+    assert swept.status == 0, swept.said
+    [run] = client.search_runs(["1"], "params.order = 'a>b'")
+    assert run.data.metrics["test/acc/all seen"] == run.data.metrics["final"] == 4
