@@ -79,10 +79,10 @@ def order_sd(method: MethodRuns, score: str) -> OrderSd:
     between = means_by(numbers, centred).var(ddof=1)
     noise = within * df / df_noise * (1 / np.bincount(numbers)).mean()
     df_between = len(orders) - 1
-    if shared_seeds > 1:  # Orders of one branch may share all their noise, and then count once.
+    if shared_seeds:  # Orders of one branch may share all their noise, and then count once.
         forks = (len({*steps}) for steps in zip(*orders, strict=True))
-        branches = next(count for count in forks if count > 1)
-        df_between, df_noise = branches - 1, (branches - 1) * (shared_seeds - 1)
+        df_between = next(count for count in forks if count > 1) - 1
+        df_noise = df_between * (shared_seeds - 1) or df_noise
     of_means, of_noise = VarianceComponent(between, df_between), VarianceComponent(noise, df_noise)
     p = f_test(of_means, of_noise, method.seeds == "deterministic")
     low, high = _williams_tukey(of_means, of_noise, _luck_of_the_draw(method, orders))
