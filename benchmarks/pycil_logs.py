@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from orchestrator.report.from_logs import table_of
+from orchestrator.report.from_logs import tables_of
 from orchestrator.statistics.scores import run_scores
 from trainables import SEEN, logs_in, read_runs
 
@@ -29,7 +29,7 @@ def main(folder: Path) -> None:
     rows = []
     for path in logs_in(folder, "pycil"):
         for run, (final, average) in zip(read_runs(path), printed(path.read_text()), strict=True):
-            table, _ = table_of([run], "", ())
+            table, _ = tables_of({"": [run]}, ())[""]
             ours = run_scores(table, "accuracy").iloc[0]
             plain = run_scores(table[table.task != SEEN], "accuracy").iloc[0]
             errors = ours.final - final, ours.average_incremental - average, plain.final - final

@@ -2,8 +2,8 @@
 python -m orchestrator.report logs=FOLDER out=DIR
 python -m orchestrator.report experiment=NAME [sweep=ID] out=DIR
 
-A score table has the columns method, seed, order, step, task, value, and perhaps split and metric.
-Logs are those of Mammoth, PyCIL, PILOT or Avalanche, or plain matrices.
+A score table has the columns method, seed, order, step, task, value, and perhaps split, metric and
+benchmark. Logs are those of Mammoth, PyCIL, PILOT or Avalanche, or plain matrices.
 """
 
 import shlex
@@ -17,94 +17,89 @@ from typing import NamedTuple
 import pandas as pd
 
 from orchestrator.cli import SUCCESS, command, read_options
-from orchestrator.report import Extras, Findings, make_report, write_report
-from orchestrator.report.from_logs import read_logs, table_of
-from orchestrator.report.from_table import Options, claim, find_in_table
+from orchestrator.report import Extras, make_report, write_report
+from orchestrator.report.benchmarks import write_benchmarks
+from orchestrator.report.from_logs import read_logs, tables_of
+from orchestrator.report.from_table import Options, claim, find_in_tables
 from orchestrator.report.narrator import for_terminal
 from orchestrator.results.about import About
 from orchestrator.results.folder import naming_a_full_disk
-from orchestrator.results.joining import about_tables
-from orchestrator.results.reading import read_several, read_table
+from orchestrator.results.joining import read_benchmarks
+from orchestrator.results.reading import BENCHMARK, read_table
 from orchestrator.study.fields import dotted, listed
 from orchestrator.study.help import setting_rows
 from orchestrator.study.layers import Layer
 from orchestrator.tracking.fetch import fetch
-from orchestrator.wording import check_names
 from trainables import InputError, user_code
 
 
 class Source(NamedTuple):
-    """What one report is made from."""
+    """What the report is made from."""
 
     name: str
-    scores: pd.DataFrame
-    about: About
+    title: str
+    tables: dict[str, tuple[pd.DataFrame, About]]
+    """By benchmark."""
     stages: pd.DataFrame | None = None
-    folder: str = ""
-    """Its place within `out`, if there are several reports."""
 
 
 @command("\n".join([str(__doc__), *setting_rows(Options, {})]))
 def main(arguments: Sequence[str]) -> int:
     options = read_options(Options, arguments, _spell_out)
     typed = f"python -m orchestrator.report {shlex.join(arguments)}"
-    # Every report is worked out before the first is written, so that a mistake leaves no files.
-    sources = _logged(options) if options.logs else [_tabled(options)]
-    found = [_find(source, options, typed) for source in sources]
-    for source, findings in zip(sources, found, strict=True):
-        out, about = Path(options.out, source.folder).expanduser(), findings.about
-        with naming_a_full_disk(out):
-            claim(out, {"of": source.name, "metric": about.metric, "split": about.split})
-            write_report(out, make_report(findings, Extras(source.stages)))
-        if source.folder:
-            print(f"\n{about.title}")
-        print(for_terminal(findings), *(f"Note: {note}" for note in about.notes), sep="\n")
-        print(f"Report   {out / 'report.html'}")
+    source, out = (
+        _logged(options) if options.logs else _tabled(options),
+        Path(options.out).expanduser(),
+    )
+    tables = {
+        name: (scores, replace(about, commands=[*about.commands, typed]))
+        for name, (scores, about) in source.tables.items()
+    }
+    # Every benchmark is worked out before the first is written, so that a mistake leaves no files.
+    found = find_in_tables(tables, options)
+    reports = {name: make_report(own, Extras(source.stages)) for name, own in found.items()}
+    abouts = [own.about for own in found.values()]
+    metrics = ",".join(sorted({about.metric for about in abouts}))
+    with naming_a_full_disk(out):
+        claim(out, {"of": source.name, "metric": metrics, "split": abouts[0].split})
+        if len(tables) > 1:
+            print(write_benchmarks(out, source.title, reports))
+        else:
+            [report] = reports.values()
+            write_report(out, report)
+            notes = (f"Note: {note}" for note in abouts[0].notes)
+            print(for_terminal(report.findings), *notes, sep="\n")
+    print(f"Report   {out / 'report.html'}")
     return SUCCESS
 
 
 def _tabled(options: Options) -> Source:
+    apart = BENCHMARK not in (*options.settings, *options.ignore)
     with tempfile.TemporaryDirectory() as folder:
-        if options.scores:
-            paths = _paths(options.scores)
-            if any(path.is_dir() for path in paths):
-                raise InputError("scores= takes a table's file. For a folder of logs, use logs=.")
-            scores = read_several(paths, options.metric)
-            about = about_tables(paths, options.check_studies)
-        else:
-            paths = [Path(folder, "scores.csv")]
-            about = fetch(options.experiment, options.sweep or None, Path(folder))
-            scores = read_several(paths)
+        paths = _paths(options.scores) if options.scores else [Path(folder, "scores.csv")]
+        if any(path.is_dir() for path in paths):
+            raise InputError("scores= takes a table's file. For a folder of logs, use logs=.")
+        fetched = options.experiment and fetch(
+            options.experiment, options.sweep or None, Path(folder)
+        )
+        tables = read_benchmarks(paths, options.metric, options.check_studies, apart)
+        if "" not in tables:
+            title = options.experiment or ", ".join(
+                path.resolve().parent.name if path.stem == "scores" else path.stem for path in paths
+            )
+            return Source(fetched.sweep if fetched else _absolute(paths), title, tables)
+        scores, about = tables[""][0], fetched or tables[""][1]
         logged = paths[0].with_name("stages.csv")
         has_stages = about.sweep and not about.unfinished and logged.exists()
         stages = read_table(logged) if has_stages else None
-    return Source(about.sweep or _absolute(paths), scores, about, stages)
+    return Source(about.sweep or _absolute(paths), about.title, {"": (scores, about)}, stages)
 
 
-def _logged(options: Options) -> list[Source]:
+def _logged(options: Options) -> Source:
     paths = _paths(options.logs)
     user_code.begin()
     runs = read_logs(paths, options.format, options.metric or "accuracy")
-    names = [options.dataset] if options.dataset else [*runs]
-    check_names("dataset", names, runs)
-    return [
-        Source(
-            f"{name} in {_absolute(paths)}",
-            *table_of(runs[name], name, options.ignore),
-            folder=name if len(names) > 1 else "",
-        )
-        for name in names
-    ]
-
-
-def _find(source: Source, options: Options, typed: str) -> Findings:
-    about = replace(source.about, commands=[*source.about.commands, typed])
-    try:
-        return find_in_table(source.scores, about, options)
-    except InputError as error:
-        if source.folder:
-            raise InputError(f"for dataset={source.folder}: {error}") from None
-        raise
+    return Source(_absolute(paths), options.logs, tables_of(runs, options.ignore))
 
 
 def _absolute(paths: Sequence[Path]) -> str:

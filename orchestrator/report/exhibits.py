@@ -1,5 +1,7 @@
 """A report's tables and figures, as files. Each is stamped here, since it may travel alone."""
 
+import re
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 import pandas as pd
@@ -14,6 +16,8 @@ from orchestrator.results.folder import without_formulas
 class Exhibits:
     disclaimer: str
     """The problem's. A CSV file has no caption, so a column holds it."""
+    benchmark: str = ""
+    """It keeps their LaTeX labels apart from another benchmark's."""
     shown: dict[str, Table | Chart] = field(default_factory=dict)
     """By their path in the report's folder, without a suffix."""
     files: dict[str, bytes] = field(default_factory=dict)
@@ -28,7 +32,8 @@ class Exhibits:
             self.add_numbers(path, table.cells if table.numbers is None else table.numbers)
             caption = " ".join(f"{table.caption} {self.disclaimer} {remark}".split())
             table = self.shown[path] = without_gaps(replace(table, caption=caption))
-            self.files[f"{path}.tex"] = latex(table).encode()
+            label = re.sub(r"[^\w-]", "_", f"{self.benchmark}-{table.name}").removeprefix("-")
+            self.files[f"{path}.tex"] = latex(replace(table, name=label)).encode()
             self.files[f"{path}.md"] = markdown(table).encode()
         elif table.if_empty:
             self.shown[path] = table
@@ -42,6 +47,10 @@ class Exhibits:
 
     def url(self, path: str, suffix: str) -> str:
         return data_url(suffix, self.files[f"{path}.{suffix}"])
+
+    def embedded_bytes(self, paths: Collection[str]) -> int:
+        """What these take up in a page, where their files are in Base64."""
+        return sum(len(file) for name, file in self.files.items() if name[:-4] in paths) * 4 // 3
 
     def __or__(self, other: "Exhibits") -> "Exhibits":
         return replace(self, shown=self.shown | other.shown, files=self.files | other.files)

@@ -2,9 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ BY_PATH = "Say what the paths mean, as in logs='runs/{dataset}/{method}/seed{see
 
 
 def read_logs(patterns: Sequence[Path], reader: str, metric: str) -> dict[str, list[LoggedRun]]:
-    """The runs that can be compared, by a name for their report: one data set, in like steps."""
+    """The runs that can be compared, by benchmark: one data set, in like steps."""
     runs = [run for pattern in patterns for run in _runs_at(pattern, reader, metric)]
     if len({run.source for run in runs}) == 1:
         runs = [replace(run, method=run.method or Path(run.source).stem) for run in runs]
@@ -74,7 +75,9 @@ def _runs_at(pattern: Path, reader: str, metric: str) -> Iterator[LoggedRun]:
         )
     for file, place in files.items():
         said = {} if place == pattern else _placeholders(str(pattern), str(place))
-        names = {key: said.pop(key) for key in ("method", "seed", "dataset") if key in said}
+        names: dict[str, Any] = {
+            key: said.pop(key) for key in ("method", "seed", "dataset") if key in said
+        }
         for run in read_runs(file, reader, metric):
             yield replace(run, settings={**run.settings, **said}, **names)
 
@@ -96,24 +99,43 @@ def _order(run: LoggedRun) -> Order:
     return run.in_steps(run.sizes) if run.sizes else Order(map(str, range(run.steps)))
 
 
-def table_of(
-    runs: Sequence[LoggedRun], title: str, ignored: Sequence[str]
-) -> tuple[pd.DataFrame, About]:
-    """With a column for each setting in which one method's runs differ."""
+def tables_of(
+    benchmarks: Mapping[str, Sequence[LoggedRun]], ignored: Sequence[str]
+) -> dict[str, tuple[pd.DataFrame, About]]:
+    """With a column for each setting in which one method's runs on any one benchmark differ.
+
+    It is filled on every benchmark, so that the method goes by the same label on all of them.
+    """
     # A program appends to its log, so a run that was made again is there twice.
-    latest = {(run.source, *_identity(run)): run for run in runs}
-    settings = pd.DataFrame([{**run.settings, "method": run.method} for run in latest.values()])
-    differing = [
-        name for name in settings if name not in KNOWN_COLUMNS and settings[name].nunique() > 1
-    ]
-    swept = settings.groupby("method")[differing].transform("nunique") > 1
-    columns = settings[differing].where(swept).dropna(axis="columns", how="all").fillna("")
+    latest = {
+        name: [*{(run.source, *_identity(run)): run for run in runs}.values()]
+        for name, runs in benchmarks.items()
+    }
+    every = [(name, run) for name, runs in latest.items() for run in runs]
+    index = pd.MultiIndex.from_tuples([(name, run.method) for name, run in every])
+    settings = pd.DataFrame([run.settings for _, run in every], index)
+    settings = settings.drop(columns=KNOWN_COLUMNS, errors="ignore")
+    swept = settings.groupby(level=[0, 1]).transform("nunique") > 1
+    columns = settings.where(swept.groupby(level=1).transform("any"))
+    columns = columns.dropna(axis="columns", how="all").fillna("")
+    labelled = _telling_apart(columns.drop(columns=[*ignored], errors="ignore"))
+    tables = {}
+    for name, runs in latest.items():
+        scores = _table(runs, columns.loc[name])
+        differing = [*settings.columns[settings.loc[name].nunique() > 1]]
+        notes = [*_notes(runs, len(benchmarks[name]) - len(runs), differing)]
+        metric = "accuracy" if (scores.metric == "accuracy").any() else ""
+        tables[name] = scores, About(title=name, metric=metric, settings=labelled, notes=notes)
+    return tables
+
+
+def _table(runs: Sequence[LoggedRun], columns: pd.DataFrame) -> pd.DataFrame:
     rows: dict[tuple[object, ...], tuple[str, dict[str, object]]] = {}
-    for at, run in enumerate(latest.values()):
+    for at, run in enumerate(runs):
         order = _order(run)
         items = dict(zip(order, run.items or (), strict=False))
         of_run = {"method": run.method, "seed": run.seed or "0", "order": str(order)}
-        of_run |= {"split": run.split, **columns.loc[at]}
+        of_run |= {"split": run.split, **columns.iloc[at]}
         for step, task, metric, value in run.scores(order):
             row = of_run | {"step": step, "task": task, "metric": metric}
             scored = row | {"value": value, ITEMS_COLUMN: items.get(task)}
@@ -128,22 +150,19 @@ def table_of(
     scores = pd.DataFrame([row for _, row in rows.values()]).dropna(axis="columns", how="all")
     # An order that all runs share is no sample of orders, and its seeds give the intervals.
     scores["order_source"] = "list" if scores.order.nunique() == 1 else ""
-    labelled = _telling_apart(columns.drop(columns=[*ignored], errors="ignore"), settings.method)
-    metric = "accuracy" if (scores.metric == "accuracy").any() else ""
-    notes = [*_notes(runs, len(runs) - len(latest), differing)]
-    return scores, About(title=title, metric=metric, settings=labelled, notes=notes)
+    return scores
 
 
 def _identity(run: LoggedRun) -> tuple[object, ...]:
     return run.method, run.seed, _order(run), run.split, *run.matrices, *run.settings.items()
 
 
-def _telling_apart(columns: pd.DataFrame, methods: pd.Series) -> list[str]:
+def _telling_apart(columns: pd.DataFrame) -> list[str]:
     """Enough of the settings for a label. A name, such as a backbone's, says more than a number."""
     chosen: list[str] = []
 
     def kinds(names: Sequence[str]) -> int:
-        return len(columns[[*names]].assign(method=methods).drop_duplicates())
+        return len(columns[[*names]].reset_index(allow_duplicates=True).drop_duplicates())
 
     for name in sorted(columns, key=lambda name: not isinstance(literal(columns[name].max()), str)):
         if kinds([*chosen, name]) > kinds(chosen):

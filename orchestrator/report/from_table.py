@@ -8,11 +8,13 @@ from pathlib import Path
 import pandas as pd
 
 from orchestrator.report.findings import Findings, find
+from orchestrator.report.formats import listing
 from orchestrator.results.about import About
-from orchestrator.results.folder import PLANNED, REPORT
+from orchestrator.results.folder import BENCHMARKS, PLANNED, REPORT, benchmark_folder
 from orchestrator.results.joining import DATA_NAMES
 from orchestrator.results.reading import mixed_scales, swept_settings, without_repeats
 from orchestrator.statistics.scores import DIRECTION_COLUMN, KNOWN_COLUMNS, RUN
+from orchestrator.study.fields import listed
 from orchestrator.wording import check_labels, check_names, count
 from trainables import InputError, Settings, members_of, plain_name, read_direction, setting
 
@@ -22,17 +24,17 @@ class Options(Settings):
     scores: str = setting("", "A score table, or several as a.csv,b.csv.")
     logs: str = setting("", "Or other programs' logs: a folder, or as runs/{method}/{seed}/*.csv.")
     format: str = setting("", "Theirs: mammoth, pycil, avalanche, matrix or FILE.py:function.")
-    dataset: str = setting("", "Which of their data sets, if not each in a report of its own.")
     experiment: str = setting("", "Or an experiment at MLFLOW_TRACKING_URI, or in ./mlflow.db.")
     sweep: str = setting("", "Which of its sweeps, if it holds several.")
     out: str = setting("report", "The folder to write to.")
-    metric: str = setting("", "Which metric, if not the sweep's own.")
+    metric: str = setting("", "Which metric, if not the sweep's own. Benchmarks may need several.")
     split: str = setting("", "Which split, if not test.")
     direction: dict[str, str] = setting(dict, "minimize or maximize, also as direction.METRIC=.")
     settings: tuple[str, ...] = setting((), "The columns of the swept settings.")
     ignore: tuple[str, ...] = setting((), "Further columns over whose values runs may be pooled.")
     methods: tuple[str, ...] = setting((), "The methods to show, in this order.")
-    labels: dict[str, str] = setting(dict, "How to show a method or a task, as labels.NAME=.")
+    benchmarks: tuple[str, ...] = setting((), "The benchmarks to show, in this order.")
+    labels: dict[str, str] = setting(dict, "How to show a method, task or benchmark: labels.NAME=.")
     compare_with: str = setting("", "The method that every other is compared with.")
     baselines: tuple[str, ...] = setting((), "The methods that are trivial baselines.")
     references: tuple[str, ...] | None = setting(None, "The methods to show outside the ranking.")
@@ -41,14 +43,70 @@ class Options(Settings):
     check_scale: bool = setting(True, "Refuse a table that seems to mix fractions and points.")
 
     def __post_init__(self) -> None:
-        is_stray = (self.sweep and not self.experiment) or (
-            (self.format or self.dataset) and not self.logs
-        )
+        is_stray = (self.sweep and not self.experiment) or (self.format and not self.logs)
         if sum(map(bool, (self.scores, self.logs, self.experiment))) != 1 or is_stray:
             raise InputError(
-                "give either scores=FILE, or logs=FOLDER [format=NAME] [dataset=NAME], or "
+                "give either scores=FILE, or logs=FOLDER [format=NAME], or "
                 "experiment=NAME [sweep=ID]. See --help."
             )
+
+
+def find_in_tables(
+    tables: Mapping[str, tuple[pd.DataFrame, About]], options: Options
+) -> dict[str, Findings]:
+    """By benchmark. An option applies to those that have what it names, and some one must."""
+    _check_options(tables, options)
+    found = {}
+    for name in options.benchmarks or tables:
+        scores, about = tables[name]
+        if options.methods and len(scores) and not scores.method.isin(options.methods).any():
+            continue
+        if len(tables) > 1:
+            about = replace(about, benchmark=name, title=options.labels.get(name, name))
+        try:
+            found[name] = find_in_table(scores, about, options)
+        except InputError as error:
+            where = about.benchmark and f"in the benchmark {name}: "
+            raise InputError(f"{where}{error}") from None
+    if not found:
+        raise InputError("none of these benchmarks has any of these methods.")
+    metrics = [*dict.fromkeys(own.about.metric for own in found.values())]
+    if "" in options.direction and len(metrics) > 1:
+        raise InputError(f"the benchmarks differ in metric. Say which: direction.{metrics[0]}=.")
+    return found
+
+
+def _check_options(tables: Mapping[str, tuple[pd.DataFrame, About]], options: Options) -> None:
+    def present(column: str) -> list[str]:
+        return [*dict.fromkeys(name for own, _ in tables.values() for name in own[column].unique())]
+
+    methods, metrics, benchmarks = present("method"), present("metric"), [*filter(None, tables)]
+    tasks = [name for step in present("task") for name in members_of(step)]
+    extra = [name for own, _ in tables.values() for name in own if name not in KNOWN_COLUMNS]
+    check_names("benchmark", options.benchmarks, benchmarks)
+    check_names("method", options.methods, methods)
+    check_names("baseline", options.baselines, methods)
+    check_names("reference", options.references or (), methods)
+    check_names("method in trust_seeds", options.trust_seeds, methods)
+    check_names("method or task to label", options.labels, [*methods, *tasks, *benchmarks])
+    check_labels(options.labels, benchmarks, ())
+    splits = [options.split or about.split for _, about in tables.values()]
+    check_names("split", splits[:1], present("split"))
+    check_names("metric", _metrics_asked(options, metrics), metrics)
+    check_names("metric", filter(None, options.direction), metrics)
+    check_names("column", [*options.settings, *options.ignore], extra)
+    if len(tables) > 1 and options.compare_with:
+        check_names("method to compare with", [options.compare_with], options.methods or methods)
+    folders = [benchmark_folder(Path(), name).name.casefold() for name in tables]
+    if alike := [name for name, own in zip(tables, folders, strict=True) if folders.count(own) > 1]:
+        raise InputError(f"the benchmarks {listing(alike)} are named too alike. Rename one.")
+
+
+def _metrics_asked(options: Options, metrics: Sequence[str]) -> list[str]:
+    """A metric's own name may hold a comma."""
+    return (
+        [options.metric] if options.metric in metrics else [*filter(None, listed(options.metric))]
+    )
 
 
 def find_in_table(scores: pd.DataFrame, about: About, options: Options) -> Findings:
@@ -58,9 +116,16 @@ def find_in_table(scores: pd.DataFrame, about: About, options: Options) -> Findi
         about = replace(about, unfinished=True, notes=[*about.notes, note])
     scores, about = _as_asked(scores, about, options)
     split = options.split or about.split
-    check_names("split", [split], list(scores.split.unique()))
     metrics = list(scores.metric[scores.split == split].unique())
-    metric = options.metric or about.metric
+    asked = _metrics_asked(options, metrics)
+    # A benchmark that has none of these metrics keeps its own.
+    metric = next((name for name in asked if name in metrics or not about.benchmark), about.metric)
+    if about.benchmark and not metrics:  # It must not cost the others their report.
+        return find(
+            scores.iloc[:0].assign(order_source=""),
+            replace(about, metric=metric or "score", split=split, settings=()),
+        )
+    check_names("split", [split], list(scores.split.unique()))
     if not metric and len(metrics) > 1:
         raise InputError(
             f"the table holds several metrics. Add metric= one of {', '.join(metrics)}."
@@ -69,10 +134,9 @@ def find_in_table(scores: pd.DataFrame, about: About, options: Options) -> Findi
     check_names("metric", [metric], metrics)
     scores = _with_directions(scores, metric, options.direction)
 
-    extra = [name for name in scores if name not in KNOWN_COLUMNS]
-    check_names("column", [*options.settings, *options.ignore], extra)
-    scores = scores.drop(columns=[*options.ignore])
-    settings = [*options.settings] or about.settings or swept_settings(scores)
+    scores = scores.drop(columns=[*options.ignore], errors="ignore")
+    named = [name for name in options.settings if name in scores]
+    settings = named or about.settings or swept_settings(scores)
     _check_pooling(scores[scores.split == split], settings, options.settings)
     notes = [*about.notes]
     if settings:
@@ -87,7 +151,9 @@ def find_in_table(scores: pd.DataFrame, about: About, options: Options) -> Findi
     if "order_source" not in scores:
         scores = scores.assign(order_source=pd.Series("", scores.index, "category"))
     about = replace(about, metric=metric, split=split, settings=settings, notes=notes)
-    about = replace(about, compare_with=options.compare_with or about.compare_with)
+    if options.compare_with:
+        is_absent = about.benchmark and options.compare_with not in {*scores.method.unique()}
+        about = replace(about, compare_with=None if is_absent else options.compare_with)
     return find(without_repeats(scores, settings), about)
 
 
@@ -95,13 +161,9 @@ def _as_asked(scores: pd.DataFrame, about: About, options: Options) -> tuple[pd.
     """The methods that were chosen, and how they and the tasks are to be shown."""
     methods = list(scores.method.unique())
     tasks = [*dict.fromkeys(name for step in scores.task.unique() for name in members_of(step))]
-    check_names("method", options.methods, methods)
-    check_names("baseline", options.baselines, methods)
-    check_names("reference", options.references or (), methods)
-    check_names("method in trust_seeds", options.trust_seeds, methods)
+    shown = [name for name in methods if name in (options.methods or methods)]
     if options.references is not None:
         about = replace(about, references=options.references, told_the_task=())
-    check_names("method or task to label", options.labels, [*methods, *tasks])
     labels = {**about.labels, **options.labels}
     check_labels(labels, options.methods or methods, tasks)
     about = replace(
@@ -111,11 +173,11 @@ def _as_asked(scores: pd.DataFrame, about: About, options: Options) -> tuple[pd.
         baselines=options.baselines or about.baselines,
         trusted_seeds=[*about.trusted_seeds, *options.trust_seeds],
     )
-    if not 0 < len(options.methods) < len(methods):
+    if shown == methods:
         return scores, about
     scores = scores[scores.method.isin(options.methods)]
     note = (
-        f"{len(options.methods)} of the table's {len(methods)} methods are shown, and comparisons "
+        f"{len(shown)} of the table's {len(methods)} methods are shown, and comparisons "
         "are corrected for those alone."
     )
     return scores, replace(
@@ -128,7 +190,6 @@ def _as_asked(scores: pd.DataFrame, about: About, options: Options) -> tuple[pd.
 
 def _with_directions(scores: pd.DataFrame, metric: str, asked: Mapping[str, str]) -> pd.DataFrame:
     declared = {name or metric: read_direction(word) for name, word in asked.items()}
-    check_names("metric", declared, list(scores.metric.unique()))
     if not declared:
         return scores
     directions = scores.metric.astype(object).map(declared)
@@ -147,7 +208,7 @@ def _check_pooling(scores: pd.DataFrame, settings: Sequence[str], named: Sequenc
         if plain_name(name) in data_names and scores[name].nunique() > 1:
             raise InputError(
                 f"the column {name!r} shows scores on different data, which cannot be ranked "
-                f"together. Report each on its own or, if the data is the same, add ignore={name}."
+                f"together. Rename it `benchmark` or, if the data is the same, add ignore={name}."
             )
         if scores.groupby(["method", *settings], observed=True)[name].nunique().max() > 1:
             raise InputError(
@@ -168,7 +229,7 @@ def _check_scale(scores: pd.DataFrame) -> None:
 def claim(out: Path, identity: Mapping[str, str]) -> None:
     """A report may replace only an earlier one of the same scores."""
     marker, text = out / "report.json", json.dumps(identity, indent=2) + "\n"
-    if (out / PLANNED[0]).exists():
+    if (out / PLANNED[0]).exists() or any(out.glob(f"{BENCHMARKS}/*/{PLANNED[0]}")):
         raise InputError(f"{out} is a sweep's own folder. Pass a new out=.")
     if any((out / name).exists() for name in (*REPORT, marker.name)):
         if not marker.exists() or marker.read_text(encoding="utf-8") != text:

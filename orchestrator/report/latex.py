@@ -6,6 +6,7 @@ in further floats, and one that is still too wide is shrunk.
 
 import re
 import unicodedata
+from itertools import product
 
 import pandas as pd
 from pylatexenc.latexencode import RULE_REGEX, UnicodeToLatexConversionRule, UnicodeToLatexEncoder
@@ -15,6 +16,9 @@ from orchestrator.report.formats import Table, broken
 COLUMN, PAGE, GAP = 50, 102, 2
 """In characters: the narrowest of the usual two-column layouts, and the room between cells."""
 MIN_TEXT, MIN_HEADING = 14, 12
+INTERVAL = re.compile(r"\[[-\d.]+, [-\d.]+\]")
+SMALL = 0.75
+"""The width of an interval beneath its mean, as a share of the usual type's."""
 MAX_LINES = 36
 """Of a float, which leaves room for its caption."""
 FLOAT = r"""\begin{%(environment)s}[tp]
@@ -76,19 +80,35 @@ def escaped(text: str) -> str:
 def _fitted(table: Table) -> list[list[list[str]]]:
     """The lines of each cell of the header and the rows, wrapped no more than the page needs."""
     header, body = [*table.cells], table.cells.to_numpy().tolist()
-    rows = [[[cell] for cell in row] for row in [header, *body]]
-    for limit in range(PAGE, MIN_TEXT - 1, -4):
+    rows = [[cell.split("\n") for cell in header], *([[cell] for cell in row] for row in body)]
+    texts = table.text_columns
+    # As a last resort, each interval goes beneath its mean.
+    for beneath, limit in product((0, 1), range(PAGE, MIN_TEXT - 1, -4)):
         if _width(rows) <= PAGE:
             break
-        rooms = [limit if at < table.text_columns else PAGE for at in range(len(header))]
-        rows = [[*map(broken, row, rooms)] for row in body]
-        rows.insert(0, [*map(broken, header, [max(room, MIN_HEADING) for room in _widths(rows)])])
+        rows = [
+            [broken(cell, limit) for cell in row[:texts]]
+            + [cell.split(" ", beneath * cell.endswith("]")) for cell in row[texts:]]
+            for row in body
+        ]
+        rooms = [max(room, MIN_HEADING) for room in _widths(rows)]
+        rows.insert(0, [*map(_heading, header, rooms)])
     return rows
 
 
+def _heading(text: str, room: int) -> list[str]:
+    """One that comes in lines keeps them, unless they are long."""
+    parts = text.split("\n")
+    room = max(room, MIN_TEXT + 1) if len(parts) > 1 else room
+    return [line for part in parts for line in broken(part, room)]
+
+
 def _widths(rows: list[list[list[str]]]) -> list[int]:
+    def width(line: str) -> int:
+        return round(len(line) * (SMALL if INTERVAL.fullmatch(line) else 1))
+
     columns = zip(*rows, strict=True)
-    return [max(len(line) for cell in column for line in cell) for column in columns]
+    return [max(width(line) for cell in column for line in cell) for column in columns]
 
 
 def _width(rows: list[list[list[str]]]) -> int:
@@ -96,11 +116,13 @@ def _width(rows: list[list[list[str]]]) -> int:
 
 
 def _cell(lines: list[str], side: str, is_bold: bool = False, anchor: str = "t") -> str:
-    text = r"\\".join(map(escaped, lines))
+    text = r"\\".join(
+        r"\scriptsize" * bool(INTERVAL.fullmatch(line)) + escaped(line) for line in lines
+    )
     if side == "r" and anchor == "t":
         text = re.sub(r"-(?=\d)", "$-$", text)
     if is_bold:  # The mean, and not its interval.
-        text = re.sub(r"^\S+", r"\\textbf{\g<0>}", text)
+        text = re.sub(r"^[^ \\]+", r"\\textbf{\g<0>}", text)
     if len(lines) == 1:
         return text
     return rf"\begin{{tabular}}[{anchor}]{{@{{}}{side}@{{}}}}{text}\end{{tabular}}"

@@ -1,9 +1,8 @@
 """The tables for a paper's main text: a row for each method, with the best of a column in bold."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from orchestrator.report.findings import Findings
@@ -30,6 +29,11 @@ class Column(NamedTuple):
     sign: int
     """0 if it is not known whether higher is better."""
     digits: int
+
+    def merits(self, references: Collection[str]) -> pd.Series:
+        """The ranked methods' means as they are printed, turned so that higher is better."""
+        means = self.numbers["mean"].drop([*references], errors="ignore").dropna()
+        return self.sign * means.map(lambda mean: fixed(mean, self.digits)).astype(float)
 
 
 def main_tables(findings: Findings) -> Iterator[Table]:
@@ -59,11 +63,12 @@ def main_table(findings: Findings) -> Table:
         last = len(methods) - len(findings.references)
         methods.insert(last if findings.about.methods else ahead, UNTRAINED)
     columns = [
-        Column(_headed(score.replace("_", " "), sign), rows, sign, digits)
+        Column(headed(score.replace("_", " "), sign), rows, sign, digits)
         for score, rows in numbers.items()
         for sign in [better_sign(score, findings.direction)]
     ]
-    cells, bold = _by_method(findings, methods, columns)
+    titles = {method: findings.with_role(method) for method in methods}
+    cells, bold = by_method(titles, findings.references, columns)
     wide = pd.concat(numbers, axis=1).reindex(methods)
     wide.columns = [f"{score}_{part}".removesuffix("_mean") for score, part in wide.columns]
     intervals = ", with 95% intervals" if findings.ranked.low.notna().any() else ""
@@ -113,7 +118,7 @@ def _per_task(findings: Findings) -> Table:
         Column(heading(task), at_end[task].to_frame("mean"), sign, findings.digits)
         for task in findings.design.tasks
     ]
-    cells, bold = _by_method(findings, [method.label for method in findings.listed], columns)
+    cells, bold = by_method(_titles(findings), findings.references, columns)
     caption = "Each task's score at the end, as a mean over orders and seeds. The best is bold."
     caption += f" {names.key_to_orders}"
     numbers = tasks[["arm", "task", "at_end", "complete"]]
@@ -124,11 +129,11 @@ def _metrics(findings: Findings) -> Table:
     metrics = [findings.metric, *findings.other_metrics]
     parts = ["mean", "low", "high"] if len(metrics) <= MAX_WITH_INTERVALS else ["mean"]
     columns = [
-        Column(_headed(metric.name, sign), metric.final[parts], sign, metric.digits)
+        Column(headed(metric.name, sign), metric.final[parts], sign, metric.digits)
         for metric in metrics
         for sign in [sign_of(metric.direction) if metric.direction else 0]
     ]
-    cells, bold = _by_method(findings, [method.label for method in findings.listed], columns)
+    cells, bold = by_method(_titles(findings), findings.references, columns)
     caption = (
         f"The final {findings.about.split} score in every metric"
         f"{', with 95% intervals' if 'low' in parts else ''}. An arrow points to better, and the "
@@ -147,21 +152,25 @@ def _metrics(findings: Findings) -> Table:
     return Table("metrics", "Every metric", caption, cells, 1, numbers, bold)
 
 
-def _headed(name: str, sign: int) -> str:
+def _titles(findings: Findings) -> dict[str, str]:
+    return {method.label: findings.with_role(method.label) for method in findings.listed}
+
+
+def headed(name: str, sign: int) -> str:
     return name + {1: " ↑", -1: " ↓", 0: ""}[sign]
 
 
-def _by_method(
-    findings: Findings, methods: Sequence[str], columns: Sequence[Column]
+def by_method(
+    titles: Mapping[str, str], references: Collection[str], columns: Sequence[Column]
 ) -> tuple[pd.DataFrame, set[tuple[int, int]]]:
     """The cells, and which are bold. Means that look equal are both bold."""
-    texts, bold = [[findings.with_role(method) for method in methods]], set()
-    is_ranked = [method not in findings.references for method in methods]
-    for at, (_, numbers, sign, digits) in enumerate(columns, 1):
+    methods, texts, bold = [*titles], [[*titles.values()]], set()
+    for at, column in enumerate(columns, 1):
+        _, numbers, sign, digits = column
         rows = numbers.reindex(index=methods, columns=["mean", "low", "high"]).to_numpy(float)
-        means = np.where(is_ranked, sign * rows[:, 0], np.nan).round(digits)
-        if sign and np.isfinite(means).sum() > 1:
-            bold |= {(int(row), at) for row in np.flatnonzero(means == np.nanmax(means))}
+        merits = column.merits(references).reindex(methods)
+        if sign and merits.count() > 1:
+            bold |= {(row, at) for row, is_best in enumerate(merits == merits.max()) if is_best}
         texts.append([with_interval(mean, low, high, digits) for mean, low, high in rows])
         if UNTRAINED in methods and UNTRAINED not in numbers.index:  # It has only a final score.
             texts[at][methods.index(UNTRAINED)] = ""

@@ -3,7 +3,7 @@
 import base64
 import fnmatch
 import hashlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ from orchestrator.report.narrator import Narration, narrate
 from orchestrator.report.paper import Chart, paper_style
 from orchestrator.report.procedures import procedures
 from orchestrator.report.tables import of_methods, of_orders
-from orchestrator.results.folder import replacing
+from orchestrator.results.folder import benchmark_folder, replacing
 
 
 class Section(NamedTuple):
@@ -35,7 +35,9 @@ class Section(NamedTuple):
 
 
 SECTIONS = {
-    "top": Section("Verdict", "tables/settings sensitivity tables/main figures/distribution"),
+    "top": Section(
+        "Verdict", "tables/settings sensitivity tables/main tables/ranks figures/distribution"
+    ),
     "trials": Section("Trials", "tables/test-* tables/trials importances"),
     "methods": Section(
         "Methods",
@@ -49,7 +51,11 @@ SECTIONS = {
         "tables/extremes tables/spread tables/variance tables/disparity",
     ),
     "predictions": Section("Predictions", "figures/predictions"),
+    "appendix": Section("Appendix", "tables/tuning"),
 }
+"""The appendix also gets any exhibit that no section names."""
+OF_A_BENCHMARK = ("tables/main", "figures/distribution", "figures/steps")
+"""What the page of several benchmarks shows of each, as far as it has room."""
 MAX_BYTES, TEXT_BYTES = 4_900_000, 250_000
 """Of the whole page, and what is kept for its own text."""
 TEMPLATES = Environment(
@@ -65,10 +71,12 @@ class Report(NamedTuple):
     explorer: dict[str, Any]
     links: Sequence[Path] = ()
     """The pages of a search's variants."""
+    benchmarks: Mapping[str, "Report"] = {}
+    """Those that the page sums up. It then has no runs of its own."""
 
 
 def make_report(findings: Findings, extras: Extras) -> Report:
-    about, exhibits = findings.about, Exhibits(findings.about.disclaimer)
+    about, exhibits = findings.about, Exhibits(findings.about.disclaimer, findings.about.benchmark)
     exhibits.add_numbers("summary", findings.summary)
     exhibits.files["methods.md"] = f"{procedures(findings)}\n".encode()
     if findings.methods:
@@ -104,8 +112,7 @@ def _figures(findings: Findings, extras: Extras) -> Iterator[Chart]:
 def _explorer(findings: Findings, exhibits: Exhibits) -> dict[str, Any]:
     if not findings.runs.final.notna().any():
         return {}
-    embedded = [content for name, content in exhibits.files.items() if name[:-4] in exhibits.shown]
-    room = MAX_BYTES - TEXT_BYTES - len(plotly()[1]) - sum(map(len, embedded)) * 4 // 3
+    room = MAX_BYTES - TEXT_BYTES - len(plotly()[1]) - exhibits.embedded_bytes(exhibits.shown)
     return explorer_data(findings, max(room, MAX_BYTES // 10))
 
 
@@ -148,6 +155,25 @@ def _html(report: Report) -> str:
         for name, (title, exhibits, folded) in SECTIONS.items()
         if found(f"{exhibits} {folded}")
     }
+    placed = {path for _, shown, folded in sections.values() for path in (*shown, *folded)}
+    for path in (path for path in report.exhibits.shown if path not in placed):
+        sections.setdefault("appendix", (SECTIONS["appendix"].title, [], []))[1].append(path)
     return TEMPLATES.get_template("report.html").render(
-        **report._asdict(), sections=sections, scripts=scripts, hashes=hashes, plotly=packed
+        **report._asdict(),
+        sections=sections,
+        excerpts=[*_excerpts(report)],
+        scripts=scripts,
+        hashes=hashes,
+        plotly=packed,
     )
+
+
+def _excerpts(report: Report) -> Iterator[tuple[str, Path, Report, list[str]]]:
+    """Each benchmark's title, its own page, and those of its exhibits that there is room for."""
+    room = MAX_BYTES - TEXT_BYTES - report.exhibits.embedded_bytes(report.exhibits.shown)
+    for name, own in report.benchmarks.items():
+        paths = [path for path in OF_A_BENCHMARK if path in own.exhibits.shown]
+        while paths and own.exhibits.embedded_bytes(paths) > room / len(report.benchmarks):
+            paths.pop()
+        page = benchmark_folder(Path(), name) / "report.html"
+        yield own.findings.about.labels.get(name, name), page, own, paths

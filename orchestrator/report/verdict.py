@@ -1,5 +1,6 @@
 """The answer in a few sentences: which method, by how much, and whether the order matters."""
 
+import math
 from collections.abc import Iterator
 
 import pandas as pd
@@ -11,11 +12,14 @@ from orchestrator.statistics.comparisons import swaps
 from orchestrator.statistics.intervals import ALPHA
 from orchestrator.wording import count
 
+TINY = 1e-9
+"""A smaller difference is an error of rounding."""
+
 
 def verdict(findings: Findings) -> list[str]:
     """No sentence claims more than its numbers allow."""
     if len(findings.ranked):
-        which = _trivial_winner(findings) or _which(findings)
+        which = trivial_winner(findings) or _which(findings)
         sentences = [which, _by_how_much(findings), *_order(findings), _references(findings)]
     elif findings.has_unsearched_scores:
         sentences = ["Some runs have a final score, but none of those that the means rest on."]
@@ -26,7 +30,7 @@ def verdict(findings: Findings) -> list[str]:
     return [*filter(None, sentences), *_found_orders(findings)]
 
 
-def _trivial_winner(findings: Findings) -> str:
+def trivial_winner(findings: Findings) -> str:
     """A sentence, if no method is better than the untrained model or a trivial baseline."""
     ranked, (what, score) = findings.ranked, _best_score(findings)
     winners = [method for method in _tied(findings) if method in findings.baselines]
@@ -57,7 +61,7 @@ def _which(findings: Findings) -> str:
 
 def _tied(findings: Findings) -> list[str]:
     means = findings.ranked.set_index("arm")["mean"]
-    return list(means.index[means == means.iloc[0]])
+    return list(means.index[(means - means.iloc[0]).abs() < TINY])
 
 
 def _best_score(findings: Findings) -> tuple[str, str]:
@@ -80,16 +84,21 @@ def _by_how_much(findings: Findings) -> str:
         return "It has no comparison, since the method to compare with has no final score."
     rival, lead = leads.index[0], leads.iloc[0]
     named = f"the trivial baseline {rival}" if rival in findings.baselines else rival
-    size = fixed(abs(lead.difference), digits)
     if pd.isna(lead.difference):
         return f"{leader} shares no runs with {named}, so they cannot be compared."
+    if abs(lead.difference) < TINY:
+        if lead.p == 1 and not lead.high > 0:
+            return f"{leader} and {named} score the same in every run that they share."
+        gap = fixed(0, digits) + interval_aside(lead.low, lead.high, digits)
+        return f"The difference between {leader} and {named} is {gap}."
+    if not float(fixed(lead.difference, digits)):  # No method is ahead by 0.0.
+        digits = -math.floor(math.log10(abs(lead.difference)))
+    size = fixed(abs(lead.difference), digits)
     if lead.difference < 0 and rival in findings.references:
         gap = interval_aside(-lead.high, -lead.low, digits)
         return f"{leader} is behind the reference {rival} by {size}{gap}."
     if lead.difference < 0:
         return f"On the runs that they share, however, {named} is ahead of {leader} by {size}."
-    if lead.difference == 0 and lead.p == 1 and not lead.high > 0:
-        return f"{leader} and {named} score the same in every run that they share."
     if pd.isna(lead.low):
         return f"{leader} is ahead of {named} by {size}, but there are too few runs for a test."
     size += f" ({span(lead.low, lead.high, digits)})"
@@ -98,7 +107,7 @@ def _by_how_much(findings: Findings) -> str:
     level = [f"the trivial baseline {method}" for method in doubts]
     level += [method for method in others.index[~others.is_beaten] if method not in doubts]
     if lead.is_beaten:
-        is_unclear = _trivial_winner(findings) or len(_tied(findings)) > 1
+        is_unclear = trivial_winner(findings) or len(_tied(findings)) > 1
         text = f"{leader if is_unclear else 'It'} beats {named} by {size}"
         if level:
             return f"{text}, but is not significantly better than {listing(level)}."
@@ -142,7 +151,7 @@ def _order(findings: Findings) -> Iterator[str]:
     real = findings.ranked[~findings.ranked.arm.isin(findings.baselines)]
     real = real if len(real) else findings.ranked
     matters = real.order_p * real.order_p.count() < ALPHA
-    is_flat = ~matters & (real["range"] <= 1e-9)
+    is_flat = ~matters & (real["range"] <= TINY)
     is_known = real.order_sd_high.notna()
     if matters.any():
         yield _how_much(findings, real[matters])

@@ -24,6 +24,8 @@ class About:
     """The sweep's id."""
     variant: str = ""
     """For the chosen trial of a search that has variants, which of them this is."""
+    benchmark: str = ""
+    """Its name, if it is one of several in a report."""
     commands: Sequence[str] = ()
     notes: Sequence[str] = ()
     settings: Sequence[str] = ()

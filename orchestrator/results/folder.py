@@ -38,6 +38,7 @@ TABLES = (
     "curves.csv",
     "items.parquet",
 )
+BENCHMARKS = "benchmarks"
 CHOSEN = "chosen"
 """In a search's folder, the results of the chosen trial."""
 SEARCH = ("points.csv", "references.csv", "optuna.db", CHOSEN)
@@ -95,6 +96,11 @@ def _locked(out: Path, sweep: str) -> Iterator[None]:
 
 def chosen_folder(out: Path, variant: str) -> Path:
     return out / CHOSEN / variant
+
+
+def benchmark_folder(out: Path, name: str) -> Path:
+    """In another tool's table, a benchmark may have any name."""
+    return out / BENCHMARKS / re.sub(r"^\.|[^\w.-]", "_", name)
 
 
 def write_plan(out: Path, sweep: SweepInfo) -> None:

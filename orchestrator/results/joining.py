@@ -1,11 +1,16 @@
 """The results of several sweeps in one report, unless they cannot be compared."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
 from itertools import combinations
 from pathlib import Path
 
+import pandas as pd
+
 from orchestrator.results.about import About
+from orchestrator.results.folder import BENCHMARKS, benchmark_folder
+from orchestrator.results.reading import SIDE_BY_SIDE, join_tables, read_by_benchmark, read_scores
 from orchestrator.results.stored import read_about, read_study
 from orchestrator.study.fields import dotted
 from orchestrator.study.schema import QUALIFIER, SweepSettings
@@ -22,9 +27,42 @@ DATA_NAMES = {
 """What a script's setting, or a table's column, is called if it chooses the data."""
 
 
-def about_tables(paths: Sequence[Path], check_studies: bool = True) -> About:
+def read_benchmarks(
+    paths: Sequence[Path], metric: str, check_studies: bool, apart: bool
+) -> dict[str, tuple[pd.DataFrame, About]]:
+    """Each benchmark's rows of these tables. Unless they are kept `apart`, there is one: ""."""
+    parts: dict[str, dict[Path, pd.DataFrame]] = defaultdict(dict)
+    for path in paths:
+        own = read_by_benchmark(path, metric) if apart else {"": read_scores(path, metric)}
+        # An experiment's table has no row of a benchmark whose every run failed.
+        for file in sorted(path.parent.glob(f"{BENCHMARKS}/*/scores.csv")):
+            if "" not in own and not _has_rows(file):
+                own.setdefault(file.parent.name, next(iter(own.values())).iloc[:0])
+        for name, table in own.items():
+            parts[name][path] = table
+    if "" in parts and len(parts) > 1:
+        raise InputError(f"{next(iter(parts['']))} needs a column `benchmark`, like the others.")
+    return {
+        name: (join_tables(tables), _about_tables(name, tables, check_studies))
+        for name, tables in parts.items()
+    }
+
+
+def _has_rows(path: Path) -> bool:
+    with path.open("rb") as file:
+        return bool(file.readline() and file.readline())
+
+
+def _about_tables(
+    benchmark: str, tables: Mapping[Path, pd.DataFrame], check_studies: bool
+) -> About:
     """What the tables' folders say of them, as far as it holds for them together."""
-    recorded = [*filter(None, map(read_about, paths))]
+    paths, recorded = [], []
+    for path, rows in tables.items():
+        own = benchmark_folder(path.parent, benchmark) / "scores.csv"
+        paths.append(own if benchmark and own.exists() else path)
+        if about := read_about(paths[-1], rows if benchmark else None):
+            recorded.append(about)
     if len(paths) == 1 and recorded:
         return recorded[0]
 
@@ -60,8 +98,7 @@ def _differences(paths: Sequence[Path], refuse: bool) -> Iterator[str]:
             if refuse and (harm := _harm(name, values, shared)):
                 raise InputError(
                     f"{path} has {name}={values[0]} and {other_path} has {values[1]}, so {harm}. "
-                    "Report each on its own or, if that makes no difference, add "
-                    "check_studies=false."
+                    f"{SIDE_BY_SIDE} If that difference does not matter, add check_studies=false."
                 )
             yield name
 

@@ -3,7 +3,7 @@
 import re
 import sys
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
 
@@ -23,6 +23,8 @@ from trainables import InputError, Order, open_table, plain_name, spelled, spell
 MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null"}
 WRITTEN = [*RUN, "step", "task", "value"]
 """The columns that every table must have."""
+BENCHMARK = "benchmark"
+SIDE_BY_SIDE = "To report them side by side, name each in a column `benchmark`."
 MIN_SCALE_GAP = 10
 """How many times as large the points must be, for small scores to be taken for fractions."""
 
@@ -32,6 +34,26 @@ def read_scores(path: Path, metric: str = "") -> pd.DataFrame:
 
     A table without a `split` column is of test scores. `metric` is for one without that column.
     """
+    return _checked(path, _rows(path, metric))
+
+
+def read_by_benchmark(path: Path, metric: str = "") -> dict[str, pd.DataFrame]:
+    """Each benchmark has tasks of its own. A table without that column is of one, named ""."""
+    table = _rows(path, metric)
+    if BENCHMARK not in table:
+        return {"": _checked(path, table)}
+    _refuse(path, table.value[table[BENCHMARK] == ""], "the value {!r} has no benchmark")
+    parts = {}
+    for name, own in table.groupby(BENCHMARK, observed=True):
+        # A column that only the other benchmarks fill is none of this one's.
+        unused = [key for key in own if key not in REQUIRED_COLUMNS and (own[key] == "").all()]
+        own = own.drop(columns=[BENCHMARK, *unused])
+        used = {key: own[key].cat.remove_unused_categories() for key in own.columns.drop("value")}
+        parts[str(name)] = _checked(path, own.assign(**used))
+    return parts
+
+
+def _rows(path: Path, metric: str) -> pd.DataFrame:
     table = _cells(path)
     for name, default in {"split": "test", "metric": metric or "score"}.items():
         if name not in table:
@@ -46,6 +68,10 @@ def read_scores(path: Path, metric: str = "") -> pd.DataFrame:
     table = table[~repeated_header]
     if table.empty:
         raise InputError(f"{path} has no scores under its header.")
+    return table
+
+
+def _checked(path: Path, table: pd.DataFrame) -> pd.DataFrame:
     for name in KEY_COLUMNS:
         _refuse(path, table.value[table[name] == ""], f"the value {{!r}} has no {name}")
     for name in table.columns.intersection(COUNT_COLUMNS):
@@ -68,14 +94,17 @@ def read_scores(path: Path, metric: str = "") -> pd.DataFrame:
     return table.assign(step=steps, value=_values(path, table.value))
 
 
-def read_several(paths: Sequence[Path], metric: str = "") -> pd.DataFrame:
+def join_tables(by_path: Mapping[Path, pd.DataFrame]) -> pd.DataFrame:
     """Score tables as one, indexed by line and file. A column that one lacks is empty there."""
-    tables = [read_scores(path, metric) for path in paths]
-    if len(tables) == 1:
+    filled = {path: table for path, table in by_path.items() if len(table)} or by_path
+    paths, tables = [*filled], [*filled.values()]
+    if len(tables) == 1 or tables[0].empty:
         return tables[0]
     for path, table in zip(paths, tables, strict=True):
         if _members_and_sizes(table.order.iloc[0]) != _members_and_sizes(tables[0].order.iloc[0]):
-            raise InputError(f"{paths[0]} and {path} are of sweeps with other tasks.")
+            raise InputError(
+                f"{paths[0]} and {path} are of sweeps with other tasks. {SIDE_BY_SIDE}"
+            )
         if {*table.get("allowed_orders", [""])} != {*tables[0].get("allowed_orders", [""])}:
             raise InputError(f"{paths[0]} and {path} are of sweeps with other restrictions.")
         table.index = table.index.astype(str) + f" of {path}"
@@ -115,7 +144,7 @@ def count_changed_scores(earlier: Path, scores: pd.DataFrame) -> int:
 
 def _cells(path: Path) -> pd.DataFrame:
     header, rows = open_table(path, WRITTEN)
-    spelled = {plain_name(name): name for name in KNOWN_COLUMNS}
+    spelled = {plain_name(name): name for name in (*KNOWN_COLUMNS, BENCHMARK)}
     names = [spelled.get(plain_name(cell), cell) for cell in header]
     names = [name or f"column {at}" for at, name in enumerate(names, 1)]
     if twice := [name for name in names if names.count(name) > 1]:
@@ -137,7 +166,7 @@ def _number_or_text(text: str) -> str:
 
 
 SPELLINGS: dict[str, Callable[[str], str]] = {
-    **dict.fromkeys(("method", "metric"), str),
+    **dict.fromkeys(("method", "metric", BENCHMARK), str),
     **dict.fromkeys(("split", "order_source", DIRECTION_COLUMN), str.lower),
     **dict.fromkeys(("seed", "step"), lambda text: _number_or_text(re.sub(",0+$", "", text))),
     "task": lambda text: spelled(text.removeprefix("'")),
@@ -160,7 +189,8 @@ def _tasks(path: Path, orders: pd.Series) -> int:
         path,
         distinct[[_members_and_sizes(order) != expected for order in distinct]],
         "the order {!r} does not hold the first order's tasks, once each. Scores compare only "
-        "between orders of the same tasks, or of the same classes in steps of the same sizes",
+        "between orders of the same tasks, or of the same classes in steps of the same sizes. A "
+        "column `benchmark` can keep other tasks apart",
     )
     return len(sizes)
 

@@ -7,7 +7,11 @@ import json
 from dataclasses import fields, replace
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
 from orchestrator.results.about import About
+from orchestrator.results.reading import read_table
 from orchestrator.statistics import Design
 from orchestrator.study.yaml_files import read_yaml
 from trainables import PROBLEMS, Json, content_digest
@@ -16,13 +20,19 @@ OF_ANY_SELECTION = ("disclaimer", "baselines", "references", "told_the_task", "t
 """What still holds after rows have been taken out of a table, or added to it."""
 
 
-def read_about(scores: Path) -> About | None:
-    """The about.json beside a score table. Little of it holds if the table has been edited."""
+def read_about(scores: Path, rows: pd.DataFrame | None = None) -> About | None:
+    """The about.json beside a score table. Little of it holds if the table has been edited.
+
+    The same goes if the report is of `rows`, and those are not the table's own.
+    """
     try:
         described = json.loads(scores.with_name("about.json").read_bytes())
         is_unedited = described["scores_digest"] == content_digest(scores)
     except (OSError, ValueError, LookupError, TypeError):
         return None
+    if is_unedited and rows is not None:
+        own, given = (np.sort(table.value.astype(float)) for table in (read_table(scores), rows))
+        is_unedited = len(own) == len(given) and np.allclose(own, given, equal_nan=True)
     if "references" not in described:
         described |= _left_unsaid(described, read_study(scores))
     if described.get("design"):

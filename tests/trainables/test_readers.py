@@ -59,6 +59,8 @@ def test_every_shape_gives_the_same_matrix(read, text):
         ([[90, 0, 0], [60, 80, 0]], "2 rows for 3 steps"),
         ([[90], [60, 80], [60, 80]], "3 rows for 2 steps"),
         ("a,b,c\n90\n60,80\n", "2 rows for 3 steps"),
+        ("90,0\n60,80\n30,50\n", "3 rows of 2 scores"),
+        (",0,1\n0,90,9\n1,60,80\n2,30,50\n", "3 rows of 2 scores"),
         ([[90], [60, "80"]], "'80', which is not a number"),
         (SQUARE.T.to_csv(), "a row for each task"),
         (SQUARE.T.fillna(0).to_numpy().tolist(), "a row for each task"),
@@ -81,7 +83,7 @@ def test_a_bad_matrix_is_refused_with_its_file_and_what_was_expected(read, text,
 
 
 def test_a_plain_matrix_may_have_splits_an_untrained_row_and_an_order(read):
-    rows = [[1, 2], [90, 0], [60, 80]]
+    rows = [[7, 2], [90, 0], [60, 80]]
     val, test = read({"order": [[3, 0], [1]], "seed": 0, "val": {"f1": rows}, "test": {"f1": rows}})
     assert (val.split, test.split, test.seed, test.sizes) == ("val", "test", "0", [2, 1])
     assert_array_equal(test.matrices["f1"], rows)
@@ -90,6 +92,9 @@ def test_a_plain_matrix_may_have_splits_an_untrained_row_and_an_order(read):
         with pytest.raises(InputError, match=r"log\.txt"):
             test.check_order(Order(order))
     assert read(",b,a\nafter b,90\nafter a,60,80\n")[0].order == ["b", "a"]
+    assert_array_equal(
+        read("Untrained,7,2\n1,90,0\n2,60,80\n", "a.csv")[0].matrices["accuracy"], rows
+    )
 
 
 def test_a_users_reader_is_one_function(read, tmp_path):

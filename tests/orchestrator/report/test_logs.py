@@ -40,11 +40,23 @@ def test_each_data_set_is_ranked_on_its_own_and_by_the_logs_own_scores(report, w
         }
     )
     done = report("logs=logs")
-    assert means(done, folder="vtab") == {"first": 90, "second": 80}
-    assert means(done, "average_incremental", folder="vtab") == {"first": 95, "second": 80}
-    assert means(done, folder="___cub") == {"second": 90}
-    assert "weighted as the program" in (done.out / "vtab/tables/main.md").read_text()
-    assert means(report("logs=logs", "dataset=vtab", out="one")) == {"first": 90, "second": 80}
+    assert means(done, folder="benchmarks/vtab") == {"first": 90, "second": 80}
+    assert means(done, "average_incremental", folder="benchmarks/vtab") == {
+        "first": 95,
+        "second": 80,
+    }
+    assert means(done, folder="benchmarks/___cub") == {"second": 90}
+    assert "weighted as the program" in (done.out / "benchmarks/vtab/tables/main.md").read_text()
+    assert means(report("logs=logs", "benchmarks=vtab", out="one")) == {"first": 90, "second": 80}
+
+
+def test_a_method_has_one_label_on_every_data_set(report, write):
+    runs = [("a", 0.1), ("a", 0.5), ("b", 0.5)]
+    write({"logs.pyd": "".join(mammoth(dataset=name, lr=lr) for name, lr in runs)})
+    assert (
+        "| er (lr=0.5) | **50.0** | 50.0 |"
+        in (report("logs=logs.pyd").out / "tables/main.md").read_text()
+    )
 
 
 def test_settings_are_kept_apart_and_a_later_run_replaces_an_earlier(report, write):
@@ -110,8 +122,8 @@ def test_a_users_reader_and_a_log_of_means_alone(report, write):
         (["logs=absent"], "found no log"),
         (["scores=runs"], "use logs="),
         (["logs=runs", "format=mamoth"], "Did you mean 'mammoth'"),
-        (["logs=runs", "dataset=c"], "unknown dataset 'c'"),
-        (["logs=runs", "compare_with=er", "baselines=sgd"], "for dataset=b: unknown baseline"),
+        (["logs=runs", "benchmarks=c"], "unknown benchmark 'c'"),
+        (["logs=runs", "baselines=ewc"], "unknown baseline"),
     ],
 )
 def test_mistakes_leave_no_files(report, write, arguments, message):

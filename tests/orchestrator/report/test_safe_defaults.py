@@ -172,7 +172,7 @@ def test_a_column_that_varies_is_pooled_only_if_asked(report):
 
 def test_a_column_of_data_sets_is_refused(report):
     by_method = noisy().assign(Dataset=lambda rows: rows.method)
-    crossed = pd.concat([noisy().assign(benchmark=name) for name in "xy"])
+    crossed = pd.concat([noisy().assign(data=name) for name in "xy"])
     for table in (by_method, crossed):
         assert "different data" in report(table=table).said
 

@@ -37,6 +37,24 @@ def test_a_lead_within_the_noise_is_not_called_a_win():
     assert "cannot tell how much order matters for strong and weak" in order
 
 
+@pytest.mark.parametrize(
+    ("other", "expected"),
+    [(50, "The difference between m and n is 0.0."), (49.97, "m is ahead of n by 0.03,")],
+)
+def test_no_method_is_ahead_by_nothing(other, expected):
+    which, lead, *_ = verdict(found(flat({"a>b": [50]}), flat({"a>b": [other]}, "n")))
+    assert (" tie " in which, lead.startswith(expected)) == (other == 50, True)
+
+
+def test_bold_goes_by_the_printed_means():
+    tables = [
+        flat({"a>b": [mean]}, name)
+        for name, mean in {"m": 10.45, "n": 10.55, "o": 10.65, "p": 10.6}.items()
+    ]
+    table = main_table(found(*tables))
+    assert [table.cells.iloc[row, 1] for row, column in table.bold if column == 1] == ["10.7"]
+
+
 def test_a_trivial_baseline_that_wins_or_comes_close_is_named():
     wins = found(flat(BASE), flat(HIGH, "guess"), baselines=["guess"])
     assert verdict(wins)[0].startswith("No method beats the trivial baseline guess")

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from trainables.data.files import read_json, read_text
+from trainables.data.names import plain_name
 from trainables.groups import members_of, spelled
-from trainables.settings import Json
+from trainables.settings import InputError, Json
 
 
 def read_matrix(path: Path) -> Json:
@@ -28,6 +29,13 @@ def read_matrix(path: Path) -> Json:
     if _counts_up(labels) or (all(labels) and not any(map(_is_number, labels))):
         has_corner = rows and len(header) >= len(rows[-1])
         header, rows = header[1:] if has_corner else header, [row[1:] for row in rows]
+    # Only a label tells a row for the untrained model from a last column that is missing.
+    widths = {*map(len, rows)}
+    if widths == {len(rows) - 1} and plain_name(labels[0]) != "untrained":
+        raise InputError(
+            f"it has {len(rows)} rows of {len(rows) - 1} scores. Add the last step's column or, if "
+            "the first row is from before any training, label the rows untrained, 1, 2 and so on."
+        )
     is_order = len(header) > 1 and not _counts_up([re.sub(r"\D", "", name) for name in header])
     order = [members_of(spelled(name)) for name in header] if is_order else None
     return {"order": order, "": [[*map(_value, row)] for row in rows]}
