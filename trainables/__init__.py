@@ -81,6 +81,7 @@ from trainables.training.seeding import (
 from trainables.user_code.added_metrics import AddedMetric
 from trainables.user_code.baselines import BASELINES, Program, baseline_of
 from trainables.user_code.command.classes import command_problem
+from trainables.user_code.command.outputs import metric_name
 from trainables.user_code.command.problem import CommandMethod, Outline
 from trainables.user_code.command.process import PEAK_MEMORY, CommandFailed
 from trainables.user_code.command.settings import Command

@@ -16,6 +16,7 @@ from trainables import (
     Outline,
     Problem,
     command_problem,
+    metric_name,
     user_code,
 )
 
@@ -40,7 +41,7 @@ def problem_of_commands(layers: Sequence[Layer]) -> type[Problem]:
     commands = {name: _command(layers, name) for name in _method_names(layers)}
     asked = listed(next((part["methods"] for part in layers[::-1] if "methods" in part), None))
     compared = [commands[name] for name in asked if name in commands] or [*commands.values()][:1]
-    if len(metrics := {command.metric_name for command in compared}) > 1:
+    if len(metrics := {metric_name(command.metric) for command in compared}) > 1:
         raise InputError(f"the methods must share one command.metric, not {sorted(metrics)}")
     has_val = all("val" in command.scored_splits for command in compared)
     for name, command in commands.items():
@@ -60,7 +61,7 @@ def problem_of_commands(layers: Sequence[Layer]) -> type[Problem]:
                 "{method} in command.run, or give the method another name."
             )
     outline = Outline(
-        compared[0].metric_name,
+        metrics.pop(),
         ("val", "test") if has_val else ("test",),
         tuple((name, _settings(command)) for name, command in commands.items()),
         tuple(name for name in BASELINES if name in commands and not _is_told(commands[name])),

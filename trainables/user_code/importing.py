@@ -61,6 +61,8 @@ class Code:
     """The digest of each file that a value of `depends=` names. A search's trials share them."""
     named: dict[str, dict[str, str]] = field(default_factory=dict)
     """For each file or folder that a command names, the digests of what it holds, by name."""
+    run_by: dict[tuple[Path, ...], tuple[set[Path], set[Path]]] = field(default_factory=dict)
+    """What `code_run_by` found. A framework takes a second to read, and every seed asks."""
     not_inputs: Sequence[str] = ()
     """The patterns of `ignore_changes=`, which do not count although a command names them."""
     files: dict[str, str] = field(default_factory=dict)

@@ -63,14 +63,14 @@ def test_a_checkpoint_in_a_subfolder_with_a_config_of_the_tasks_so_far(project, 
     )
     after = """
     mkdir -p "$4/adapter" "$4/cache/deep"; mv "$4/learned" "$4/adapter"
-    touch "$4/cache/deep/x.arrow" "$4/adapter/y.arrow"; cp "$5"/* "$4"
+    touch "$4/cache/deep/x.arrow" "$4/adapter/y.arrow"; cp "$5"/* "$4"; ln -s "$PWD/base" "$4/base"
     """
     command = {
         "train": "sh train.sh {checkpoint} {task} {seed} {out} config",
         "score": None,
         "start": "base",
         "checkpoint": "adap*",
-        "exclude": ["cache", "*.arrow"],
+        "exclude": ["cache", "*.arrow", "base/*"],
         "templates": ["config"],
         "metric": "acc_{task}",
     }
@@ -84,6 +84,7 @@ def test_a_checkpoint_in_a_subfolder_with_a_config_of_the_tasks_so_far(project, 
     assert (adapter / "learned").read_text().split() == ["start", "c", "a", "b"]
     assert (adapter.parent / "plain.txt").read_text() == "c,a|b"
     assert not [*adapter.parent.rglob("*.arrow"), *adapter.parent.glob("cache")]
+    assert Path("mine/base/learned").exists()
     missing = sweep(project(after, command=command | {"checkpoint": "model"}, rate=10))
     assert "command.train did not write {out}/model" in missing.said
 

@@ -42,9 +42,15 @@ def named_files(words: Sequence[str], folder: Path) -> list[dict[str, str]]:
 
 def code_run_by(words: Sequence[str], folder: Path) -> tuple[set[Path], set[Path]]:
     """The source files that the words lead to, and those that they might by a computed name."""
+    known, programs = current().run_by, [*programs_in(words, [folder], folder)]
+    if (key := (folder, *programs)) not in known:
+        known[key] = _follow(programs, folder)
+    return known[key]
+
+
+def _follow(waiting: list[Path], folder: Path) -> tuple[set[Path], set[Path]]:
     certain: set[Path] = set()
     guessed: set[Path] = set()
-    waiting = [*programs_in(words, [folder], folder)]
     roots = _import_roots(folder)
     while waiting:
         file = waiting.pop()

@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import shutil
 import warnings
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from contextlib import suppress
@@ -42,6 +43,13 @@ def find_one(folder: Path, pattern: str, writer: str) -> Path:
         names = (path.relative_to(folder) for path in (first, others[0]))
         raise InputError(f"{pattern} must match one path, not {' and '.join(map(str, names))}")
     return first
+
+
+def delete(folder: Path, pattern: str) -> None:
+    """At any depth, but never through a link, which may lead to the user's own files."""
+    for path in sorted(folder.rglob(pattern), reverse=True):  # A folder after its content
+        if path.parent.resolve().is_relative_to(folder.resolve()):
+            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
 
 
 def read_json(file: Path) -> Json:

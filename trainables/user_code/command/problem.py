@@ -19,7 +19,7 @@ from trainables.groups import members_in
 from trainables.interface import Folder, Metrics, Preparation, Problem, Split, Stage, State
 from trainables.settings import InputError, Json, Kind, setting
 from trainables.user_code.baselines import Program
-from trainables.user_code.command import files, outputs, process
+from trainables.user_code.command import call_reader, files, outputs, process
 from trainables.user_code.command.settings import Command, as_argument
 from trainables.user_code.command.template import BUILT_IN, fill, placeholders_in
 from trainables.user_code.importing import current
@@ -112,7 +112,7 @@ class CommandMethod(Program):
         certain, guessed = files.code_run_by(words, folder)
         if kind == "fit" and self.command.score:
             scoring = self._known_words(problem, "score", task, "test", seed)
-            guessed -= {*files.programs_in(scoring, [folder], folder)}
+            guessed = guessed - {*files.programs_in(scoring, [folder], folder)}
         # A file that it might import travels with it, and counts once it is seen to be opened.
         neighbours = files.code_digests(guessed, folder)
         code = files.code_digests(certain, folder) | current().history.counted(neighbours, folder)
@@ -174,20 +174,18 @@ class CommandMethod(Program):
         values = self._values(stage, state) | {"split": split}
         pattern, line = fill(command.scores, values), command.lines.get("score")
         file = f"the {pattern} of {(line or command.lines['fit']).name}"
+        is_alone = command.scores_by("task") or command.scores_by("classes")
         if line and (is_learned or command.score_unlearned):
             # A command that scores every task at once is run once, and not again for each.
             key = self, pattern, *(values.get(name) for name in sorted(line.placeholders))
             scores = outputs.once(stage, key, partial(self._score, stage, values, pattern))
-        elif (
-            isinstance(state, Folder) and not line and (is_learned or not command.scores_by("task"))
-        ):
+        elif isinstance(state, Folder) and not line and (is_learned or not is_alone):
             scores = self._scores_in(state.path, pattern, "command.train", stage)
             if not command.scores_by("split"):
                 scores = outputs.of_split(scores, split, command.scored_splits, file)
         else:
             return {}
         own = scores
-        is_alone = command.scores_by("task") or command.scores_by("classes")
         if not (is_alone and command.metric in scores):
             own = outputs.of_task(scores, stage.task, command.metric, file)
         if own is None and is_learned and stage.task not in scores:
@@ -222,11 +220,8 @@ class CommandMethod(Program):
 
     def _read(self, stage: Stage, file: Path) -> Json:
         """What the user's own reader makes of a file."""
-        result, caller = (
-            stage.host.new_folder() / file.name,
-            Path(__file__).with_name("call_reader.py"),
-        )
-        words = [sys.executable, caller, self.command.format, file, result]
+        result = stage.host.new_folder() / file.name
+        words = [sys.executable, call_reader.__file__, self.command.format, file, result]
         process.run("command.format", [*map(str, words)], self._folder(), stage)
         return outputs.read_json(result)
 
@@ -240,8 +235,7 @@ class CommandMethod(Program):
             words = line.filled(values | {"out": str(out)}, stage.host.new_folder())
             self._start(line.name, words, stage, out)
         for pattern in self.command.exclude if kind == "fit" else ():
-            for path in sorted(out.rglob(pattern), reverse=True):  # A folder after its content
-                shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+            outputs.delete(out, pattern)
         return out
 
     def _start(self, name: str, words: Sequence[str], stage: Stage, out: Path) -> None:
@@ -261,11 +255,10 @@ class CommandMethod(Program):
         return self._settings() | {name: str(value) for name, value in given.items()}
 
     def _values(self, stage: Stage, state: State) -> dict[str, str]:
-        checkpoint = (
-            self._checkpoint_in(state.path) if isinstance(state, Folder) else self.command.start
-        )
+        start = self.command.start or ""
+        checkpoint = str(self._checkpoint_in(state.path)) if isinstance(state, Folder) else start
         values = self._planned_values(stage.problem, stage.task, stage.seed)
-        return values | {"checkpoint": str(checkpoint or ""), "learned": ",".join(stage.learned)}
+        return values | {"checkpoint": checkpoint, "learned": ",".join(stage.learned)}
 
     def _known_words(
         self, problem: Problem, kind: Kind, task: str, split: Split, seed: int

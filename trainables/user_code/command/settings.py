@@ -12,7 +12,6 @@ from trainables.interface import Split
 from trainables.reading import literal
 from trainables.settings import ADDED_LATER, InputError, Json, Kind, Settings, setting
 from trainables.user_code.command.configs import Config
-from trainables.user_code.command.outputs import metric_name
 from trainables.user_code.command.template import (
     BUILT_IN,
     Template,
@@ -28,10 +27,7 @@ from trainables.user_code.readers import FORMATS
 @dataclass(frozen=True, kw_only=True)
 class Command(Settings):
     run: str | None = setting(
-        None,
-        "Learns and scores a whole {order}, in place of train.",
-        affects=["fit"],
-        **ADDED_LATER,
+        None, "Learns and scores a whole {order}, without train.", affects=["fit"], **ADDED_LATER
     )
     train: str | None = setting(
         None, "Learns {task} from {checkpoint}, and leaves the next in {out}.", affects=["fit"]
@@ -41,9 +37,7 @@ class Command(Settings):
     )
     start: str | None = setting(None, "{checkpoint} before the first task; null for empty text.")
     checkpoint: str | None = setting(
-        None,
-        "The part of train's {out} that is the next {checkpoint}; null for all.",
-        **ADDED_LATER,
+        None, "The part of {out} that is the next {checkpoint}; null for all.", **ADDED_LATER
     )
     exclude: tuple[str, ...] = setting(
         (), "Patterns of what is deleted from {out}, as caches are.", affects=["fit"], **ADDED_LATER
@@ -52,10 +46,7 @@ class Command(Settings):
         (), "Files or folders on a command line that have placeholders.", affects=[], **ADDED_LATER
     )
     scores: str = setting(
-        "scores.json",
-        "The file of scores in {out}, as a pattern.",
-        affects=["score"],
-        **ADDED_LATER,
+        "scores.json", "The scores' file in {out}, as a pattern.", affects=["score"], **ADDED_LATER
     )
     format: str | None = setting(
         None,
@@ -63,9 +54,7 @@ class Command(Settings):
         affects=["score"],
         **ADDED_LATER,
     )
-    metric: str = setting(
-        "score", "The main score's key, which may hold {task}.", affects=["score"]
-    )
+    metric: str = setting("score", "The main score's key. It may hold {task}.", affects=["score"])
     splits: tuple[Literal["val", "test"], ...] | None = setting(
         None, "The splits to score; null for both if score has {split}, else test.", affects=[]
     )
@@ -99,11 +88,6 @@ class Command(Settings):
             for kind, name in names.items()
             if (text := getattr(self, name))
         }
-
-    @property
-    def metric_name(self) -> str:
-        """The main metric as the tables call it."""
-        return metric_name(self.metric)
 
     @property
     def reader_file(self) -> str:
