@@ -171,9 +171,12 @@ def write_benchmarks(
     about = About(title=title, disclaimer=disclaimer, commands=[*commands])
     no_runs = Findings(about, Metric("", [], None, 0))
     write_report(out, Report(no_runs, Extras(), told, exhibits, {}, benchmarks=reports))
+    return "\n".join(filter(None, [as_text(main), disclaimer, *told.warnings, *told.verdict]))
+
+
+def as_text(main: Table) -> str:
     headings = pd.MultiIndex.from_tuples([name.rpartition("\n")[::2] for name in main.cells])
-    printed = main.cells.set_axis(headings, axis=1).to_string(index=False, sparsify=False)
-    return "\n".join(filter(None, [printed, disclaimer, *told.warnings, *told.verdict]))
+    return main.cells.set_axis(headings, axis=1).to_string(index=False, sparsify=False)
 
 
 def _doubts(report: Report) -> list[str]:

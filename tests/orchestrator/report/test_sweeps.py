@@ -15,7 +15,7 @@ from orchestrator.report.examples import draw_extremes
 from orchestrator.report.provisional import provisional_table
 from orchestrator.results import snapshots
 from orchestrator.results.about import About
-from orchestrator.results.outcomes import SweepInfo
+from orchestrator.results.outcomes import Result, SweepInfo
 from orchestrator.results.stored import read_about
 from orchestrator.samplers.base import FixedSampler
 from orchestrator.store import Store
@@ -79,6 +79,22 @@ def test_a_running_sweep_leaves_a_table_to_report_on(sweep, tmp_path, monkeypatc
     assert text().startswith("Provisional") and f"{final:.1f}" in text()
     assert set(pd.read_csv(tmp_path / "scores.csv").seed) == {43}
     assert read_about(tmp_path / "scores.csv").unfinished
+
+
+def test_running_benchmarks_have_one_table_and_leave_the_folder_alone(sweep, tmp_path, monkeypatch):
+    sweep(TOY, "count=2", "methods=plain")
+    store, compute, tested = Store(tmp_path / "store"), Compute("cpu", 1), {}
+    for name, tasks in {"done": 2, "begun": 3}.items():
+        study = load_study([TOY, f"count={tasks}"])
+        loop = Loop(FixedSampler(study, compute), store, Clock(store, workers=1))
+        tested[name] = loop.result().scored
+    info = SweepInfo("id", study, compute, estimate(loop.first_plans, 1, store), notes=[])
+    monkeypatch.setattr(snapshots, "MIN_SECONDS", 0.01)
+    with snapshots.Snapshots(tmp_path, info, lambda: Result(tested), provisional_table) as text:
+        wait_until(text, seconds=30)
+    final = pd.read_csv(tmp_path / "out0" / "runs.csv").final.mean()
+    assert all(word in text() for word in ("Provisional", "done", "begun", f"{final:.1f}")), text()
+    assert not (tmp_path / "scores.csv").exists()
 
 
 def test_labels_rename_without_making_another_sweep(sweep):
