@@ -103,7 +103,7 @@ def _verify(folder: Path, sample: int | None, settings: Sequence[str]) -> int:
         found = [*_differences(results, stages, graph)]
         _list(found)
         if not found:
-            print("  The code, data and libraries are the same, as far as they were recorded.")
+            print("  Nothing that was recorded differs.")
         if sample == 0:
             return SUCCESS
 
