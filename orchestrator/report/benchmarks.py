@@ -42,12 +42,10 @@ class Overview:
                 row = rows[method.label] = f"{label} ({method.role})" if method.role else label
                 self.methods[row] = method.name
             self.references |= {rows[label] for label in own.references}
-            final = own.summary[own.summary.score == "final"]
+            final = own.summary[own.summary.score == "final"].set_index("arm", drop=False)
             sign = sign_of(own.direction)
             heading = f"{name}{'' if own.complete else '†'}\n{headed(own.metric.name, sign)}"
-            self.columns[name] = Column(
-                heading, final.set_index(final.arm.map(rows)), sign, own.digits
-            )
+            self.columns[name] = Column(heading, final.rename(rows), sign, own.digits)
         merits = {name: own.merits(self.references) for name, own in self.columns.items()}
         self.merits = pd.DataFrame(merits, index=[*self.methods])
         self.ranks = _largest_block(self.merits).rank(ascending=False)
@@ -61,10 +59,9 @@ class Overview:
         if asked:
             rows.sort(key=lambda row: asked.index(self.methods[row]))
         rows.sort(key=lambda row: row in self.references)
-        cells, bold = by_method(
-            {row: row for row in rows}, self.references, [*self.columns.values()]
-        )
-        for at, column in enumerate(self.columns.values(), 1):
+        columns = [*self.columns.values()]
+        cells, bold = by_method({row: row for row in rows}, self.references, columns)
+        for at, column in enumerate(columns, 1):
             unscored = column.numbers.index[column.numbers["mean"].isna()]
             cells.iloc[~cells.method.isin(column.numbers.index), at] = ""
             cells.iloc[cells.method.isin(unscored) | column.numbers.empty, at] = NO_SCORE
@@ -116,14 +113,13 @@ class Overview:
         wins = defaultdict(list)
         for name, own in self.findings.items():
             rivals = own.ranked.arm.iloc[1:]
-            if len(rivals) and own.leads.is_beaten.reindex(rivals, fill_value=False).all():
+            if own.complete and len(rivals) and {*rivals} <= {*own.leads.query("is_beaten").index}:
                 numbers = self.columns[name].numbers
                 wins[numbers.arm.eq(own.ranked.arm.iloc[0]).idxmax()].append(name)
         for method, names in wins.items():
             yield f"{method} beats every other method significantly on {listing(names)}."
-        if others := [
-            name for name in self.findings if all(name not in won for won in wins.values())
-        ]:
+        won = [name for names in wins.values() for name in names]
+        if others := [name for name in self.findings if name not in won]:
             where = listing(others, "or") if wins else "any benchmark"
             yield f"These runs do not show that one method beats every other on {where}."
 

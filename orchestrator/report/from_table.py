@@ -73,6 +73,13 @@ def find_in_tables(
     metrics = [*dict.fromkeys(own.about.metric for own in found.values())]
     if "" in options.direction and len(metrics) > 1:
         raise InputError(f"the benchmarks differ in metric. Say which: direction.{metrics[0]}=.")
+    lacking = [
+        name
+        for name, own in found.items()
+        if all(options.compare_with not in (method.name, method.label) for method in own.methods)
+    ]
+    for name in lacking if len(lacking) < len(found) else ():
+        found[name] = replace(found[name], about=replace(found[name].about, compare_with=None))
     return found
 
 
@@ -95,8 +102,6 @@ def _check_options(tables: Mapping[str, tuple[pd.DataFrame, About]], options: Op
     check_names("metric", _metrics_asked(options, metrics), metrics)
     check_names("metric", filter(None, options.direction), metrics)
     check_names("column", [*options.settings, *options.ignore], extra)
-    if len(tables) > 1 and options.compare_with:
-        check_names("method to compare with", [options.compare_with], options.methods or methods)
     folders = [benchmark_folder(Path(), name).name.casefold() for name in tables]
     if alike := [name for name, own in zip(tables, folders, strict=True) if folders.count(own) > 1]:
         raise InputError(f"the benchmarks {listing(alike)} are named too alike. Rename one.")
@@ -104,9 +109,7 @@ def _check_options(tables: Mapping[str, tuple[pd.DataFrame, About]], options: Op
 
 def _metrics_asked(options: Options, metrics: Sequence[str]) -> list[str]:
     """A metric's own name may hold a comma."""
-    return (
-        [options.metric] if options.metric in metrics else [*filter(None, listed(options.metric))]
-    )
+    return [options.metric] if options.metric in metrics else listed(options.metric)
 
 
 def find_in_table(scores: pd.DataFrame, about: About, options: Options) -> Findings:
@@ -121,10 +124,8 @@ def find_in_table(scores: pd.DataFrame, about: About, options: Options) -> Findi
     # A benchmark that has none of these metrics keeps its own.
     metric = next((name for name in asked if name in metrics or not about.benchmark), about.metric)
     if about.benchmark and not metrics:  # It must not cost the others their report.
-        return find(
-            scores.iloc[:0].assign(order_source=""),
-            replace(about, metric=metric or "score", split=split, settings=()),
-        )
+        about = replace(about, metric=metric or "score", split=split, settings=())
+        return find(scores.iloc[:0].assign(order_source=""), about)
     check_names("split", [split], list(scores.split.unique()))
     if not metric and len(metrics) > 1:
         raise InputError(
@@ -151,9 +152,7 @@ def find_in_table(scores: pd.DataFrame, about: About, options: Options) -> Findi
     if "order_source" not in scores:
         scores = scores.assign(order_source=pd.Series("", scores.index, "category"))
     about = replace(about, metric=metric, split=split, settings=settings, notes=notes)
-    if options.compare_with:
-        is_absent = about.benchmark and options.compare_with not in {*scores.method.unique()}
-        about = replace(about, compare_with=None if is_absent else options.compare_with)
+    about = replace(about, compare_with=options.compare_with or about.compare_with)
     return find(without_repeats(scores, settings), about)
 
 

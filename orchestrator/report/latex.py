@@ -60,9 +60,9 @@ def latex(table: Table) -> str:
             _cell(lines, side, anchor="b") for lines, side in zip(header, aligned, strict=True)
         ],
     )
-    per_float = max(MAX_LINES // max(len(lines) for row in rows for lines in row), 1)
+    ends = pd.Series([max(map(len, row)) for row in rows]).cumsum()
     text = "% \\usepackage{booktabs,graphicx}\n"
-    for part, own in cells.groupby(cells.index // per_float):
+    for part, own in cells.groupby((ends - 1) // MAX_LINES):
         text += FLOAT % {
             "environment": "table" if _width(fitted) <= COLUMN else "table*",
             "caption": escaped(f"{table.title}, continued." if part else table.caption),
@@ -116,13 +116,13 @@ def _width(rows: list[list[list[str]]]) -> int:
 
 
 def _cell(lines: list[str], side: str, is_bold: bool = False, anchor: str = "t") -> str:
-    text = r"\\".join(
-        r"\scriptsize" * bool(INTERVAL.fullmatch(line)) + escaped(line) for line in lines
-    )
+    text = r"\\".join(map(escaped, lines))
     if side == "r" and anchor == "t":
         text = re.sub(r"-(?=\d)", "$-$", text)
     if is_bold:  # The mean, and not its interval.
         text = re.sub(r"^[^ \\]+", r"\\textbf{\g<0>}", text)
     if len(lines) == 1:
         return text
+    if INTERVAL.fullmatch(lines[-1]):  # It lies closer to its own mean than to the next row's.
+        text = text.replace(r"\\", r"\\[-3pt]\scriptsize")
     return rf"\begin{{tabular}}[{anchor}]{{@{{}}{side}@{{}}}}{text}\end{{tabular}}"

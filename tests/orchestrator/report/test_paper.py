@@ -66,7 +66,7 @@ def test_everything_fits_without_being_shrunk(made, tmp_path):
 
 
 def test_an_overflow_would_be_noticed(tmp_path):
-    cells = pd.DataFrame([["m", *["100.0 [99.0, 101.0]"] * 9]], columns=[*"abcdefghij"])
+    cells = pd.DataFrame([["m", *["100.0 [99.0, 101.0]"] * 12]], columns=[*"abcdefghijklm"])
     assert compiled(tmp_path, latex(Table("t", "T", "", cells)))[0]
 
 
