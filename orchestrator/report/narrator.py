@@ -60,7 +60,7 @@ def overview(findings: Findings) -> Table:
     final = findings.as_listed(findings.summary[findings.summary.score == "final"])
     rows = final.assign(
         method=final.arm.map(findings.with_role),
-        runs=final.orders * final.seeds_per_order,
+        runs=final.seeds.where(final.own_seeds, final.orders * final.seeds),
         final=final["mean"],
         forgetting=final.arm.map(findings.rows("forgetting").set_index("arm")["mean"]),
     )
@@ -77,11 +77,14 @@ def coverage(findings: Findings) -> str:
         tasks = f"{len(design.tasks):,} classes in {count(design.steps, 'step')},"
     elif design.steps == 1:
         return f"the one task with {seeds}"
-    if row.own_seeds:
+    if row.own_seeds and row.seeds > row.orders * row.seeds_per_order:
+        seeds = f"{row.seeds:,} seeds among them"
+    elif row.own_seeds:
         seeds = "a seed each" if row.seeds_per_order == 1 else f"{seeds} of their own each"
+    order = "allowed order" if design.is_restricted else "order"
     if row.design == "balanced":
-        return f"{count(row.orders, 'order')} of {tasks} with {seeds}"
-    every = count(design.possible, "allowed order" if design.is_restricted else "order")
+        return f"{count(row.orders, order)} of {tasks} with {seeds}"
+    every = count(design.possible, order)
     if design.possible > MAX_SPELLED:
         every = f"{Decimal(design.possible):.0e} orders"
     if row.orders == design.possible:
@@ -96,11 +99,16 @@ def coverage(findings: Findings) -> str:
 def _basis(findings: Findings) -> str:
     if findings.ranked.empty:
         return ""
-    best, text = findings.ranked.iloc[0], f"Over {coverage(findings)}."
-    if findings.design.has_shared_seed_runs:
-        orders, seeds = count(best.spread_orders, "order"), count(best.spread_seeds, "seed")
-        text += f" The scores of single orders also use {orders} with {seeds}."
-    return text
+    return f"Over {coverage(findings)}. {further_runs(findings)}".strip()
+
+
+def further_runs(findings: Findings) -> str:
+    """A sentence on the runs that stand beside a balanced design, if there are any."""
+    if not findings.design.has_shared_seed_runs:
+        return ""
+    best = findings.ranked.iloc[0]
+    orders, seeds = count(best.spread_orders, "order"), count(best.spread_seeds, "shared seed")
+    return f"The spread over orders also uses {orders} with {seeds}."
 
 
 def _warnings(findings: Findings) -> Iterator[str]:

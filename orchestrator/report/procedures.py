@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from orchestrator.report.findings import Findings
-from orchestrator.report.narrator import coverage
+from orchestrator.report.narrator import coverage, further_runs
 from orchestrator.statistics.samples import Sample, Units
 from orchestrator.wording import count
 
@@ -28,12 +28,15 @@ def _sentences(findings: Findings) -> Iterator[str]:
         yield f"The orders form {count(squares, 'random Latin square')}."
     else:
         yield CHOSEN.get(best.design, "")
+    yield further_runs(findings)
+    if not findings.complete:
+        yield "Some of the planned runs are missing."
     if findings.ranked.low.notna().any():
         yield _intervals(sample)
     if findings.design.looks:
         yield (
-            "Runs were added until an interval had a width that was set in advance, so intervals "
-            f"were computed at the {1 - sample.alpha:.1%} level to allow for that."
+            "The number of runs was set by a stopping rule on the width of an interval, so means "
+            f"and differences used an error rate of {sample.alpha:.1%} in place of 5%."
         )
     if pairs.p.notna().any():
         test = "paired t tests on the same units" if pairs.paired.all() else "t tests (Banerjee's)"
@@ -63,12 +66,13 @@ def _of_order(findings: Findings, sample: Sample) -> Iterator[str]:
         tests.append("that analysis's F test")
         yield (
             "The standard deviation between orders was estimated by an analysis of variance with "
-            "the order as a random factor, and is given with the Williams-Tukey interval."
+            "the order as a random factor, and is given with the Williams-Tukey interval, using "
+            "Satterthwaite's degrees of freedom."
         )
-        if not sample.layout.own_seeds:
+        if findings.design.has_shared_seed_runs or not sample.layout.own_seeds:
             yield (
-                "Seeds were blocks. Since orders that begin alike share training, degrees of "
-                "freedom counted only the branches at the orders' first fork."
+                "Shared seeds were blocks. Since orders that begin alike share training, degrees "
+                "of freedom counted only the branches at the orders' first fork."
             )
     if final.order_effect.notna().any():
         tests.append("an F test of the task in each position")

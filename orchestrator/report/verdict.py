@@ -7,7 +7,7 @@ import pandas as pd
 
 from orchestrator.report.findings import Findings
 from orchestrator.report.formats import fixed, interval_aside, listed, listing, span
-from orchestrator.statistics.advice import with_repeats
+from orchestrator.statistics.advice import is_by_seed, with_repeats
 from orchestrator.statistics.comparisons import swaps
 from orchestrator.statistics.intervals import ALPHA
 from orchestrator.wording import count
@@ -87,8 +87,6 @@ def _by_how_much(findings: Findings) -> str:
     if pd.isna(lead.difference):
         return f"{leader} shares no runs with {named}, so they cannot be compared."
     if abs(lead.difference) < TINY:
-        if lead.p == 1 and not lead.high > 0:
-            return f"{leader} and {named} score the same in every run that they share."
         gap = fixed(0, digits) + interval_aside(lead.low, lead.high, digits)
         return f"The difference between {leader} and {named} is {gap}."
     if not float(fixed(lead.difference, digits)):  # No method is ahead by 0.0.
@@ -100,7 +98,7 @@ def _by_how_much(findings: Findings) -> str:
     if lead.difference < 0:
         return f"On the runs that they share, however, {named} is ahead of {leader} by {size}."
     if pd.isna(lead.low):
-        return f"{leader} is ahead of {named} by {size}, but there are too few runs for a test."
+        return f"{leader} is ahead of {named} by {size}, with too few independent runs for a test."
     size += f" ({span(lead.low, lead.high, digits)})"
     others = leads.iloc[1:]
     doubts = [method for method in findings.unbeaten_baselines if method != rival]
@@ -146,7 +144,7 @@ def _found_orders(findings: Findings) -> Iterator[str]:
 
 def _order(findings: Findings) -> Iterator[str]:
     """Of every method that is not trivial, with the test corrected for their number."""
-    if findings.design.steps == 1:
+    if findings.design.possible == 1:
         return
     real = findings.ranked[~findings.ranked.arm.isin(findings.baselines)]
     real = real if len(real) else findings.ranked
@@ -161,7 +159,7 @@ def _order(findings: Findings) -> Iterator[str]:
             f"standard deviation of up to {fixed(rows.order_sd_high.max(), findings.digits)}."
         )
     if is_flat.any():
-        yield f"Order makes no difference to {listing([*real.arm[is_flat]])}."
+        yield f"Order makes no difference to {listing([*real.arm[is_flat]])} in these runs."
     if len(rows := real[~is_known & ~is_flat]):
         yield _cannot_tell(findings, rows)
     if len(real) > 1 and (is_known | is_flat).sum() > 1:
@@ -190,14 +188,16 @@ def _how_much(findings: Findings, rows: pd.DataFrame) -> str:
 def _cannot_tell(findings: Findings, rows: pd.DataFrame) -> str:
     text = f"These runs cannot tell how much order matters for {listing([*rows.arm])}"
     method = findings.labelled[rows.arm.iloc[0]]
-    if method.has_idle_seeds:  # A warning says what to do.
+    if method.has_idle_seeds or not rows.complete.iloc[0]:  # A warning says why.
         return f"{text}."
     if rows.order_sd.notna().any():
         return f"{text}, since the seeds may have tied by luck. More seeds could."
-    lack = "there is only one" if rows.orders.iloc[0] < 2 else "no order has two seeds"
+    lack = "they have only one order" if rows.orders.iloc[0] < 2 else "no order has two seeds"
+    way = "run several orders with two seeds each"
     if findings.about.sweep:
-        return f"{text}, since {lack}. Add {with_repeats(method)} to the command to find out."
-    return f"{text}, since {lack}. Run several orders with two seeds each to find out."
+        way = f"run the sweep with {with_repeats(method)}"
+        way += ", if your program can be given an order" * is_by_seed(method)
+    return f"{text}, since {lack}. To find out, {way}."
 
 
 def _ranking(findings: Findings, real: pd.DataFrame) -> str:

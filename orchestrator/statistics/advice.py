@@ -11,6 +11,7 @@ from orchestrator.statistics.comparisons import Comparison, find_control
 from orchestrator.statistics.methods import MethodRuns
 from orchestrator.statistics.precision import (
     MAX_ORDERS,
+    MIN_BALANCED_ORDERS,
     balanced_sizes,
     expected_stages,
     first_balanced_size,
@@ -50,12 +51,20 @@ def with_repeats(method: MethodRuns) -> str:
     design, layout = method.design, method.sample("final").layout
     if design.kind == "balanced" and layout.shape[0] > 1:
         return "repeats=2"
-    orders = first_balanced_size(design.block_size, design.has_groups)
+    word, orders = "balanced", first_balanced_size(design.block_size)
+    if design.has_groups:  # The grouping may be all that matters, and a square has only one.
+        word, orders = "sample", min(MIN_BALANCED_ORDERS, design.possible)
     can_add_a_seed = layout.shape[0] > 1 and not layout.own_seeds
     if can_add_a_seed and (not design.is_random or _stages(layout) <= 2 * orders * design.steps):
         seeds = sorted({*map(int, layout.runs.seed)})
         return f"seeds={','.join(map(str, [*seeds, seeds[-1] + 1]))}"
-    return f"orders=balanced:{orders} repeats=2"
+    return f"orders={word}:{orders} repeats=2"
+
+
+def is_by_seed(method: MethodRuns) -> bool:
+    """Whether each seed may have chosen its order. Such a program can run no other design."""
+    layout = method.sample("final").layout
+    return method.design.kind != "balanced" and layout.own_seeds and layout.shape[1] == 1
 
 
 def _rows(method: MethodRuns, sample: Sample) -> Iterator[dict[str, Any]]:
@@ -70,14 +79,15 @@ def _rows(method: MethodRuns, sample: Sample) -> Iterator[dict[str, Any]]:
 
 
 def _balanced(method: MethodRuns, sample: Sample, width: float) -> Iterator[dict[str, Any]]:
-    design, layout = method.design, sample.layout
+    design, layout, by_seed = method.design, sample.layout, is_by_seed(method)
     had = layout.shape[0] if design.kind == "balanced" and layout.own_seeds else 0
+    had, block = (layout.seeds, 1) if by_seed else (had, design.block_size)
     repeats = layout.shape[1] if layout.own_seeds else 1
-    least = max(had + 1, first_balanced_size(design.block_size, design.has_groups))
-    sizes = balanced_sizes([sample], design.steps, design.block_size, least, MAX_ORDERS)
-    if size := sizes.cheapest(width):
+    least = max(had + 1, first_balanced_size(block, design.has_groups))
+    if size := balanced_sizes([sample], design.steps, block, least, MAX_ORDERS).cheapest(width):
+        typed = f"orders=balanced:{size.orders}" + f" repeats={repeats}" * (repeats > 1)
         yield {
-            "arguments": f"orders=balanced:{size.orders}" + f" repeats={repeats}" * (repeats > 1),
+            "arguments": f"{size.orders} seeds, with a random order each" if by_seed else typed,
             "orders": size.orders,
             "seeds": size.orders * repeats,
             "own_seeds": True,

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtrit
 
 from orchestrator.statistics.design import Design
 from orchestrator.statistics.intervals import ALPHA, Estimate
@@ -20,6 +20,7 @@ from orchestrator.statistics.methods import MethodRuns
 from orchestrator.statistics.order_effect import order_sd
 from orchestrator.statistics.samples import Sample, Seeds
 from orchestrator.statistics.scores import BLOCK_COLUMN, HEADLINE, SCORES
+from orchestrator.statistics.summary import spread
 from orchestrator.wording import check_names
 from trainables import InputError
 
@@ -179,18 +180,30 @@ class Swap(NamedTuple):
 
 
 def swaps(methods: Sequence[MethodRuns]) -> Iterator[Swap]:
-    """For neighbours in the ranking. The orders' true differences are taken to be normal."""
+    """For neighbours in the ranking, by a normal model of the orders' true differences.
+
+    They are often skewed, as when one last task ruins a method, so the worst order must agree.
+    """
     comparison = Comparison(methods, "final")
     for first, second in pairwise(comparison.ranked):
-        lead = comparison.lead(first, second)
-        spread = order_sd(_difference(first, second), "final")
+        lead, difference = comparison.lead(first, second), _difference(first, second)
+        sd, extremes = order_sd(difference, "final"), spread(difference, "final")
         reach = -ndtri(1 / min(2 * max(lead.sample.layout.population, 1), RARE))
-        is_real = spread.p * (len(comparison.ranked) - 1) < ALPHA
-        if is_real and lead.estimate.mean < reach * spread.low:
-            yield Swap(first.label, second.label, "yes")
+        worst = [extremes.get(name, math.nan) for name in ("worst", "worst_held_out")]
+        if np.fmax(*np.multiply(first.sign("final"), worst)) < 0:
+            is_real = sd.p * (len(comparison.ranked) - 1) < ALPHA
+            reverses = is_real and lead.estimate.mean < reach * sd.low
+            yield Swap(first.label, second.label, "yes" if reverses else "unknown")
         else:
-            holds = lead.estimate.interval()[0] >= reach * spread.high
+            holds = lead.estimate.interval()[0] >= reach * sd.high or _leads_on_all(lead.sample)
             yield Swap(first.label, second.label, "no" if holds else "unknown")
+
+
+def _leads_on_all(lead: Sample) -> bool:
+    """Whether every order was run and has a significant lead. All must, so none is corrected."""
+    by_order = pd.Series(lead.values).groupby(lead.layout.runs.order.to_numpy())
+    low = by_order.mean() + stdtrit(by_order.size() - 1, ALPHA / 2) * by_order.sem()
+    return not lead.layout.share_left and lead.estimate().interval()[0] > 0 and (low > 0).all()
 
 
 def reversal_chance(lead: np.ndarray, count: int, population: int) -> float:

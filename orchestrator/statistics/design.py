@@ -40,10 +40,14 @@ class Design:
     def of(cls, runs: pd.DataFrame, allowed_orders: int = 0, looks: int = 0) -> "Design":
         first, source = Order.parse(runs.order.iloc[0]), runs.order_source
         possible, fair = allowed_orders or count_orders(first.sizes), runs[source != "search"]
+        # Named orders can fill a sample's gaps only if they are run on its seeds.
+        drawn = runs[source == "sample"]
+        stands_apart = len(drawn) < len(fair) and _have_own_seeds(drawn)
         holds: dict[Kind, bool] = {
             "balanced": possible > 1 and runs[BLOCK_COLUMN].notna().any(),
             "search": fair.empty,
-            "all": (source == "all").any() or fair.order.nunique() == possible,
+            "all": (source == "all").any()
+            or (fair.order.nunique() == possible and not stands_apart),
             "sample": (source == "sample").any(),
             "unstated": (fair.order_source == "").all(),
             "fixed": True,
@@ -51,10 +55,7 @@ class Design:
         kind = next(kind for kind in holds if holds[kind])
         has_both = kind == "balanced" and bool(source.isin(DRAWN).any())
         design = cls(kind, first.members, first.sizes, allowed_orders, looks, has_both)
-        grid = design.in_grid(runs)
-        return replace(
-            design, own_seeds=grid.order.nunique() > 1 and grid.seed.astype(str).is_unique
-        )
+        return replace(design, own_seeds=_have_own_seeds(design.in_grid(runs)))
 
     @property
     def possible(self) -> int:
@@ -159,6 +160,10 @@ class Design:
         return runs.assign(replicate="#" + ranks.astype(int).astype(str))
 
 
+def _have_own_seeds(runs: pd.DataFrame) -> bool:
+    return runs.order.nunique() > 1 and runs.seed.astype(str).is_unique
+
+
 def _largest_block(cells: pd.DataFrame) -> pd.DataFrame:
     """The seeds that have every order, if there are two; or else the most runs that leave no gap.
 
@@ -182,7 +187,8 @@ def _parts(runs: pd.DataFrame, size: int) -> pd.Series:
     Runs are taken in the order of their seeds. A new pass begins when one is full, or when a task
     would stand twice in a position.
     """
-    seeds = pd.to_numeric(runs.seed, errors="coerce")
+    repeat = runs.groupby([BLOCK_COLUMN, "order"]).cumcount()  # It stands in for a seed of text.
+    seeds = pd.to_numeric(runs.seed, errors="coerce").fillna(repeat)
     in_turn = runs.assign(seed=seeds).sort_values([BLOCK_COLUMN, "seed"], kind="stable")
     parts, part, last_block, rows = {}, 0, None, list[set[tuple[int, str]]]()
     for run, block, order in in_turn[[BLOCK_COLUMN, "order"]].itertuples():

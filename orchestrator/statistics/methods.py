@@ -105,7 +105,9 @@ class MethodRuns:
         return used
 
     def order_means(self, score: str) -> pd.Series:
-        return self.runs[self.used(score)].groupby("order")[score].mean()
+        """Of the grid's orders, since the noise floor and the fair figures are of those."""
+        means = self.runs[self.used(score)].groupby("order")[score].mean()
+        return means[self.grid(score).index] if self.design.has_shared_seed_runs else means
 
     def estimate(self, values: np.ndarray, bounds: Bounds | None = None) -> Estimate:
         """The mean of a value for each run, over the runs that the final score rests on."""

@@ -41,7 +41,7 @@ class PositionEffect(NamedTuple):
     size: float = math.nan
     """The gap between the best and the worst task in that position, less what noise adds to it."""
     position: float = math.nan
-    """From 1. It is NaN if the orders are too few to tell the positions apart."""
+    """From 1. It is NaN if no position's effect is significant, or the orders are too few."""
 
 
 def order_effects(method: MethodRuns, score: str) -> dict[str, float]:
@@ -133,7 +133,8 @@ def position_effect(sample: Sample) -> PositionEffect:
     significant = [effect for effect in effects if effect.p * len(effects) < ALPHA]
     largest = max(reversed(significant or effects), key=lambda effect: round(effect.size, 9))
     steps = len(layout.steps)
-    if len(layout.orders) < ORDERS_PER_TASK * steps and len({*layout.orders}) < math.perm(steps):
+    is_enough = len(layout.orders) >= ORDERS_PER_TASK * steps
+    if not (significant and (is_enough or len({*layout.orders}) == math.perm(steps))):
         largest = largest._replace(position=math.nan)
     return largest._replace(p=min(len(effects) * min(effect.p for effect in effects), 1))
 

@@ -34,7 +34,7 @@ def summarise(methods: Sequence[MethodRuns]) -> pd.DataFrame:
             "arm": method.label,
             "design": method.design.kind,
         }
-        | {"score": score, **_mean(method, score), **_spread(method, score)}
+        | {"score": score, **_mean(method, score), **spread(method, score)}
         | order_effects(method, score)
         for method in methods
         for score in SCORES
@@ -57,7 +57,7 @@ def _mean(method: MethodRuns, score: str) -> dict[str, Any]:
     }
 
 
-def _spread(method: MethodRuns, score: str) -> dict[str, Any]:
+def spread(method: MethodRuns, score: str) -> dict[str, Any]:
     direction = method.sign(score)
     values = replicates(method, method.runs[score].to_numpy(float)[method.grid(score)])
     orders, seeds = values.shape

@@ -43,7 +43,7 @@ def test_close_methods_cannot_be_told_apart():
 def test_one_seed_gives_no_interval_and_no_winner():
     text = said(noisy(seeds=1))
     assert "With one seed there is no interval" in text
-    assert "too few runs for a test" in text
+    assert "too few independent runs for a test" in text
     assert not [word for word in ("95%", "n/a", "noise sd") if word in text]
 
 
@@ -97,7 +97,7 @@ def test_a_method_that_could_not_be_tested_is_named():
     once = flat({"a>b": [90], "b>a": [91]}, "once")
     weak = flat({"a>b": [0, 5, 2], "b>a": [21, 20, 26]}, "weak")
     text = said(once, flat(BASE), weak)
-    assert "once is ahead of m by 70.5, but there are too few runs for a test." in text
+    assert "once is ahead of m by 70.5, with too few independent runs for a test." in text
     assert "n/a is a number that these runs cannot give" in text
     assert "no interval for once" in text
     pairs = find(pd.concat([once, flat(BASE), weak]), About(title="", metric="dice")).comparisons
@@ -115,4 +115,4 @@ def test_a_reference_can_be_the_control():
 
 def test_copies_are_pointed_out():
     assert "The seeds of m change next to nothing" in said(flat({"a>b": [1, 1], "b>a": [2, 2]}))
-    assert "m and twin score the same in every run" in said(flat(BASE), flat(BASE, "twin"))
+    assert "The difference between m and twin is 0.0." in said(flat(BASE), flat(BASE, "twin"))

@@ -1,4 +1,4 @@
-"""The three sentences, and the table beside them."""
+"""The verdict, and the table beside it."""
 
 import pandas as pd
 import pytest
@@ -33,7 +33,7 @@ def test_which_method_by_how_much_and_whether_order_matters():
 def test_a_lead_within_the_noise_is_not_called_a_win():
     assert verdict(found(flat(BASE), flat(CLOSE, "n")))[1].endswith("which is not significant.")
     _, lead, order = verdict(found(noisy(seeds=1)))
-    assert "too few runs for a test" in lead
+    assert "too few independent runs for a test" in lead
     assert "cannot tell how much order matters for strong and weak" in order
 
 
