@@ -68,7 +68,7 @@ def test_a_quiet_pair_is_not_drowned_by_a_noisy_method():
     assert compared([[60, 61, 62], [50.1, 51, 52], [0, 60, 20]]).told_apart["m0", "m1"]
 
 
-def test_a_leader_that_beats_the_second_beats_a_third_that_loses_every_run_by_more():
+def test_a_larger_lead_that_moves_with_the_seed_is_judged_by_its_own_error():
     random = np.random.default_rng(0)
     orders = [">".join(order) for order in random.permutation([*permutations("abcde")])[:20]]
     shared, noise = random.normal(50, 5, (20, 3)), random.normal(0, 0.3, (10, 20, 3))
@@ -79,7 +79,8 @@ def test_a_leader_that_beats_the_second_beats_a_third_that_loses_every_run_by_mo
         for number, finals in enumerate(shared + noise - behind)
     ]
     rows = compare(methods_of(*tables), ["final"])
-    assert rows.query("better == 'm0'").told_apart.all()
+    # Three seeds that differ by a point each are too few for one of 45 comparisons.
+    assert list(rows.query("better == 'm0' and not told_apart").worse) == ["m2"]
     assert (rows.told_apart == (rows.p < 0.05)).all()
 
 
