@@ -56,11 +56,12 @@ def _trim(file: Path) -> None:
     """Its writers all append, and so go on from its new end."""
     with suppress(OSError):
         if file.stat().st_size > MAX_BYTES:
-            with file.open("a+b") as log:
+            with file.open("r+b") as log:
                 log.seek(-KEPT_AT_END, os.SEEK_END)
                 end = log.read(KEPT_AT_END)
-                log.truncate(MAX_BYTES // 2)
+                log.seek(MAX_BYTES // 2)
                 log.write(b"\n[Output is left out here: a log holds 20 MB at most.]\n" + end)
+                log.truncate()  # Last, or newer lines could come before that end.
 
 
 def printed_to(file: Path, is_shown: bool) -> AbstractContextManager[None]:
