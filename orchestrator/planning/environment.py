@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
-from trainables import Json, digest, user_code
+from trainables import Json, digest, signature, user_code
 
 NO_INPUTS = (
     # Those that differ from one job, login or worker to the next
@@ -26,6 +26,7 @@ NO_INPUTS = (
     *("*_API_TOKEN", "*_AUTH_TOKEN", "*ACCESS_TOKEN"),
 )
 OUR_NAME = "task_order_sweep"
+NO_MODULES = ("__", "_distutils_hack")
 LAUNCHERS = ("python", "python3")
 OURS = ""
 """The place of the libraries that this process would import."""
@@ -110,11 +111,9 @@ class Libraries:
         """The libraries that have each top-level module. Editable ones are known by their files."""
         owners: dict[str, set[str]] = {}
         for name, info in self._in_site(site).items():
-            tops = {re.split(r"[/.,]", line, maxsplit=1)[0] for line in _files_of(info)}
             if name != OUR_NAME and not _is_editable(info):
-                for top in tops:
-                    if top.isidentifier() and not top.startswith(("__", "_distutils_hack")):
-                        owners.setdefault(top, set()).add(name)
+                for top in _top_modules(info, signature(str(info / "RECORD"))):
+                    owners.setdefault(top, set()).add(name)
         return owners
 
     def _find_editable(self, site: str) -> dict[str, str]:
@@ -148,6 +147,13 @@ def _files_of(info: Path) -> list[str]:
     record = info / "RECORD"
     lines = record.read_text(encoding="utf-8").splitlines() if record.is_file() else []
     return [line for line in lines if not (line.startswith(("..", info.name)) or ".pyc," in line)]
+
+
+@cache
+def _top_modules(info: Path, record: object) -> list[str]:
+    """They are read again only if `record`, the signature of its list of files, has changed."""
+    tops = {re.split(r"[/.,]", line, maxsplit=1)[0] for line in _files_of(info)}
+    return [top for top in tops if top.isidentifier() and not top.startswith(NO_MODULES)]
 
 
 def _is_editable(info: Path) -> bool:
