@@ -8,16 +8,24 @@ $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable 
 $(BIN)/python -m compileall -qq -j 0 .venv/lib 2>/dev/null || true
 endef
 
-.PHONY: demo test test-slow test-gpu
+.PHONY: demo test mypy pytest test-slow test-gpu
 
 demo: .venv/.demo
 	$(BIN)/python -m orchestrator.sweep orders=all
 
+# The tests start many interpreters. With PYTHONDONTWRITEBYTECODE set, each would compile the source.
 test: .venv/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
+	$(BIN)/python -m compileall -q orchestrator trainables
+	$(MAKE) --no-print-directory --jobs 2 mypy pytest
+
+# Side by side, because mypy alone would leave a core idle.
+mypy:
 	$(BIN)/mypy
+
+pytest:
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 # docs/development.md says what this needs.
