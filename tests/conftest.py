@@ -9,6 +9,7 @@ from hypothesis import settings
 
 from orchestrator.execution import driver
 from orchestrator.sweep import main
+from tests.shortcuts import leave_out_figures, leave_out_report
 from tests.sweeps import REAL_COMMAND, SMALL_DEMO, Swept, run
 from tests.toys import isolates_all_but_toys
 
@@ -20,6 +21,7 @@ for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI"):
     os.environ.pop(name, None)
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["OMP_NUM_THREADS"] = "1"  # Tests run side by side, a core each.
+os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112 (or its workers wait for every other test)
 driver.isolates = isolates_all_but_toys
 gc.set_threshold(50_000)  # With torch and transformers loaded, a full collection takes a second.
 
@@ -27,20 +29,25 @@ gc.set_threshold(50_000)  # With torch and transformers loaded, a full collectio
 @pytest.fixture
 def without_figures(monkeypatch):
     """They would take most of a test's time. `reference` has them."""
-    monkeypatch.setattr("orchestrator.report.page._figures", lambda *arguments: ())
-    monkeypatch.setattr("orchestrator.report.page._explorer", lambda *arguments: {})
+    leave_out_figures(monkeypatch.setattr)
 
 
 @pytest.fixture
-def sweep(tmp_path, monkeypatch, capsys, without_figures):
-    """Runs the command in this process, in an empty folder, each time with a new `out`."""
+def sweep(tmp_path, monkeypatch, capsys, without_figures, request):
+    """Runs the command in this process, in an empty folder, each time with a new `out`.
+
+    In a test that is marked `without_report`, only a sweep with `report=True` has one.
+    """
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("RAY_TMPDIR", str(tmp_path))
-    numbers = count()
+    numbers, has_report = count(), not request.node.get_closest_marker("without_report")
 
-    def command(*arguments, out=None):
+    def command(*arguments, out=None, report=has_report):
         out = tmp_path / (out or f"out{next(numbers)}")
-        status = main([*arguments, f"out={out}"])
+        with pytest.MonkeyPatch.context() as meanwhile:
+            if not report:
+                leave_out_report(meanwhile.setattr)
+            status = main([*arguments, f"out={out}"])
         return Swept(status, "".join(capsys.readouterr()), out)
 
     return command

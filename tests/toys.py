@@ -56,6 +56,24 @@ class Toy(Problem):
         return {"points": 90 - 9 * age + state["noise"].item() + random.random()}
 
 
+def skills(learned, tasks):
+    """A later letter wipes out more of what was learned before it."""
+    kept = dict.fromkeys(tasks, 0.0)
+    for task in learned:
+        kept = {k: v * (1 - (tasks.index(task) + 1) / (len(tasks) + 2)) for k, v in kept.items()}
+        kept[task] = 90.0
+    return kept
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ordered(Toy):
+    """On test data the ranking is upside down, so a search that peeked would show."""
+
+    def score(self, stage, state, split):
+        skill = skills(stage.learned, self.task_names())[stage.task]
+        return {"points": skill if split == "val" else 100 - skill}
+
+
 @dataclass(frozen=True, kw_only=True)
 class Plain(Method):
     def fit(self, stage, state, memory):
@@ -92,6 +110,7 @@ class Careful(Plain):
     care: float = setting(1.0, "How much the memory helps.", affects=["fit"])
 
     ideal: float = setting(0.0, "Costs points by its distance from 3.", affects=["score"])
+    idle: float = setting(0.0, "Does nothing.", affects=["score"])
 
     def acting(self, position):
         return self if position else Plain()

@@ -5,13 +5,11 @@ import sys
 
 from orchestrator.execution import driver
 from orchestrator.sweep import __file__ as command
+from tests.shortcuts import leave_out_figures
 from tests.toys import isolates_all_but_toys
 
 if __name__ == "__main__":
     driver.isolates = isolates_all_but_toys
     if "dry_run=true" not in sys.argv:
-        from orchestrator.report import page
-
-        page._figures = lambda *arguments: ()
-        page._explorer = lambda *arguments: {}
+        leave_out_figures(setattr)
     runpy.run_path(command, run_name="__main__")

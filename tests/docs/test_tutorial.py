@@ -17,6 +17,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from tests.shortcuts import leave_out_figures
+
 REPOSITORY = Path(__file__).parents[2]
 INLINE = ["executor=inline", "mlflow.enabled=false"]
 SMALL_DEMO = [
@@ -70,7 +72,10 @@ def test_the_tutorial_leads_from_the_demo_to_a_paper(tmp_path, monkeypatch):
     for prose, language, block in re.findall(r"(.*?)```(\w+)\n(.*?)```", page, re.DOTALL):
         if language == "sh":
             for line in block.splitlines():
-                run_command(line, page, monkeypatch)
+                with monkeypatch.context() as meanwhile:
+                    if "five-seeds" not in line:  # The paper takes that sweep's figure.
+                        leave_out_figures(meanwhile.setattr)
+                    run_command(line, page, meanwhile)
         else:
             name = re.search(r"[Ss]ave (?:this|it) as `(.*?)`", prose)
             assert name, f"the page does not say where to save this:\n{block}"

@@ -104,8 +104,8 @@ def test_a_sweep_and_its_table_know_the_direction(sweep, declared, arguments):
 
 def test_both_searches_seek_the_lowest(sweep):
     Path("s.py").write_text(SCRIPT + "DIRECTION = 'minimize'")
-    assert "rise=1 has the best" in sweep(*INLINE, "space.settings.rise=3,1,2").said
-    searched = sweep(*INLINE, "orders=search", "budget=200")
+    assert "rise=1 has the best" in sweep(*INLINE, "tasks=a,b", "space.settings.rise=3,1,2").said
+    searched = sweep(*INLINE, "orders=search", "budget=200", "order_search.fresh_seeds=1")
     found = json.loads((searched.out / "about.json").read_text())["found"]
     assert {x["which"]: x["order"] for x in found} == {"worst": "a>b>c", "best": "c>b>a"}
 
@@ -119,6 +119,7 @@ def test_the_direction_is_in_the_keys_only_with_early_stopping():
     assert keys("train.patience=1") != keys("train.patience=1", "direction=minimize")
 
 
+@pytest.mark.without_report
 def test_early_stopping_keeps_the_lowest_epoch(sweep):
     demo = ["tasks=generated_polyp", "methods=sequential", "seeds=43", "prompts.tier=basic"]
     demo += ["train.patience=9", "executor=inline", "mlflow.enabled=false"]
@@ -131,4 +132,4 @@ def test_early_stopping_keeps_the_lowest_epoch(sweep):
 
 def test_a_slip_is_named(sweep):
     assert "minimize or maximize, not 'down'" in sweep(TOY, "direction=down").said
-    assert "pionts has a direction" in sweep(TOY, "direction.pionts=minimize").said
+    assert "pionts has a direction" in sweep(TOY, "direction.pionts=minimize", report=False).said

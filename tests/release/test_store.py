@@ -72,6 +72,7 @@ def test_the_same_command_computes_nothing_and_writes_to_its_old_folder(written,
     ("name", "order", "points"),
     [("segmentation", "png>jpeg>nifti", 1), ("script", "a>c>b", 0), ("command", "a>c>b", 0)],
 )
+@pytest.mark.without_report
 def test_a_new_order_goes_on_from_the_released_checkpoints(written, sweep, name, order, points):
     arguments = [*EVERY_SWEEP[name].split(), *IN_THIS_PROCESS, f"orders={order}"]
     stored = computed(written)

@@ -15,13 +15,13 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 from pkgutil import walk_packages
-from unittest.mock import patch
 
 import pytest
 
 import orchestrator
 import trainables
 from tests.release.projects import IN_THIS_PROCESS, OLD_DEMO, copy_project
+from tests.shortcuts import leave_out_report
 from tests.sweeps import graph_of
 from tests.tiny_clipseg import save_tiny_clipseg
 
@@ -117,10 +117,9 @@ def with_versions(cls):
 def measure(name):
     """Run a sweep in the working folder. Returns the numbers of each method, by its versions."""
     copy_project(Path.cwd())
-    with (
-        patch("trainables.vqa.generated._STEPS", 20),
-        patch("orchestrator.report.page._figures", lambda *arguments: ()),
-    ):
+    with pytest.MonkeyPatch.context() as meanwhile:
+        meanwhile.setattr("trainables.vqa.generated._STEPS", 20)
+        leave_out_report(meanwhile.setattr)
         make_models(name)
         arguments = arguments_of(name)
         results = orchestrator.run(None, *arguments, out="out")

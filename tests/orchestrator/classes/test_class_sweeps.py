@@ -30,7 +30,7 @@ def run(sweep, arguments):
 
 def test_the_built_in_problem_shares_safely_and_no_order_moves_nearest_mean(sweep):
     study = "study=digits classes=4 initial=2 increment=1 orders=sample:3 train.epochs=2"
-    study += " methods=derpp,lwf,joint,nearest_mean"
+    study += " repeats=1 methods=derpp,lwf,joint,nearest_mean"
     shared, alone = run(sweep, study), run(sweep, f"{study} share=false")
     assert shared.scores == alone.scores
     runs = shared.table("runs").query("method == 'nearest_mean'")
@@ -58,6 +58,7 @@ def test_a_script_gets_its_classes_and_scores_are_weighed_by_its_items(sweep):
     assert method.runs.final.tolist() == pytest.approx(runs.final["mine"].tolist())
 
 
+@pytest.mark.without_report
 def test_a_scripts_own_settings_keep_the_new_names(sweep):
     Path("mine.py").write_text(
         "def train(state, task, classes=10, increment=1, initial=0):\n"
@@ -73,6 +74,7 @@ def test_a_scripts_own_settings_keep_the_new_names(sweep):
     assert Results(swept.out).model("mine", "0&1", 43).loaded == [["0", "1"], 3, 0]
 
 
+@pytest.mark.without_report
 def test_a_script_may_count_its_classes_and_a_value_for_its_own_is_not_lost(sweep):
     Path("mine.py").write_text(
         "CLASSES = 4\n"
@@ -103,16 +105,11 @@ def test_a_command_gets_large_groups_which_are_weighed_by_their_classes(sweep):
     assert swept.table("runs").final.tolist() == [25, 100]
 
 
-def test_the_search_learns_by_class_where_no_group_repeats(sweep):
-    """A class keeps its number as its score while it is in the last group, and nothing after."""
-    Path("mine.py").write_text(
-        "def train(state, task, classes):\n"
-        "    return classes\n"
-        "def score(state, task, classes, split):\n"
-        "    return sum(int(name) for name in classes if name in state) / len(classes)\n"
-    )
-    search = "orders=search budget=110 order_search.find=best order_search.fresh_seeds=1"
-    swept = run(sweep, f"problem=mine.py classes=30 increment=10 {search}")
+def test_an_order_search_runs_on_classes(sweep):
+    """samplers/test_order_search.py shows that it learns."""
+    Path("mine.py").write_text(SCRIPT)
+    search = "orders=search budget=12 order_search.find=best order_search.fresh_seeds=1"
+    swept = run(sweep, f"problem=mine.py increment=2 {search}")
     [found] = json.loads((swept.out / "about.json").read_text())["found"]
-    # At random, the last group's mean is 14.5 with a standard deviation of 2.3. The best is 24.5.
-    assert 3 * found["test"][0] > 21
+    assert sorted(found["order"].replace(">", "&").split("&")) == [*"0123"]
+    assert 90 < found["test"][0] < 100

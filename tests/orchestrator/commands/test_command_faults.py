@@ -8,6 +8,8 @@ import pytest
 
 from tests.sweeps import alive, run, start, wait_until
 
+pytestmark = pytest.mark.without_report
+
 TRAIN = "sh train.sh {checkpoint} {task} {seed} {out}"
 HANGS = "setsid sleep 600 & echo $! $$ > ../.pids; mv ../.pids ../pids; sleep 600"
 
@@ -112,6 +114,7 @@ def test_on_ray_the_scores_are_the_same_and_the_output_is_kept(project, sweep, t
         'echo "learning $2"; env | grep -c ^RAY_; true',
         command={"train": TRAIN.replace("{task}", "{tasks}")},
         methods=["mine", "individual", "joint"],
+        tasks=["a", "b"],
     )
     on_ray = run(tmp_path, study, "executor=ray", "store=on-ray")
     assert on_ray.status == 0, on_ray.said

@@ -9,6 +9,8 @@ import pytest
 
 from tests.orchestrator.user_code.test_inputs import changed, finals, put
 
+pytestmark = pytest.mark.without_report
+
 SCORE_IS = 'echo "{{\\"score\\": {}}}" > "$3/scores.json"'
 FROM_CHECKPOINT = SCORE_IS.format('$(cat "$1/n")')
 
@@ -58,7 +60,7 @@ def test_so_does_one_that_only_the_command_line_names(project, sweep, monkeypatc
 
 
 def test_handing_on_outside_out_stops_the_sweep_and_a_log_does_not(project, sweep):
-    study = project('echo "$2" >> train.log; echo "$2" >> buffer; cp buffer "$4"')
+    study = project('echo "$2" >> train.log; echo "$2" >> buffer; cp buffer "$4"', tasks=["a", "b"])
     stopped = sweep(study)
     assert stopped.status == 2
     assert "one stage writes mine/buffer, and another reads it" in stopped.said
@@ -71,7 +73,9 @@ def test_links_that_lead_nowhere_or_in_circles_are_left_out(project, sweep):
 
 
 def test_a_flood_of_output_loses_its_middle_and_is_stored_once(project, sweep):
-    swept = sweep(project("echo first; yes | head -c 50000000; echo last", tasks=["a"]))
+    # What is printed in the very moment of a cut goes with the middle, so the last line waits.
+    floods = "echo first; yes $(seq 99) | head -c 50000000; sleep 0.5; echo last"
+    swept = sweep(project(floods, tasks=["a"]))
     [log] = swept.out.glob("stage-logs/fit-1-a-????????????????????????.log")
     text = log.read_text()
     assert (len(text) <= 20 * 10**6, "first" in text, text.endswith("last\n")) == (True,) * 3

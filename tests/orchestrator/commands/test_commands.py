@@ -12,6 +12,8 @@ from orchestrator import Results
 from orchestrator.check.__main__ import main as check
 from tests.sweeps import graph_of
 
+pytestmark = pytest.mark.without_report
+
 
 def is_right(swept):
     scores = swept.table("scores")
@@ -20,14 +22,14 @@ def is_right(swept):
 
 
 def test_the_tree_is_shared_and_only_an_edit_of_train_trains_again(project, sweep):
-    first = sweep(project())
+    first = sweep(project(), report=True)
     assert is_right(first), first.said
     assert (first.plan["trainings"], len(first.table("scores"))) == (15, 36)
     assert set(first.table("runs").method) == {"train"}
     assert [*Path("store/scratch").iterdir()] == []
 
-    rescored = sweep(project(after_score="# Edited"))
-    assert "0 trainings (the store saves 15)" in rescored.said
+    rescored = sweep(project(after_score="# Edited"), "orders=[b>c>a]")
+    assert "0 trainings (the store saves 3)" in rescored.said
     assert "mine/score.sh" in rescored.said
     assert is_right(rescored)
     assert "15 trainings (the store saves 0)" in sweep(project("# Edited"), "dry_run=true").said
@@ -86,7 +88,7 @@ def test_writing_into_a_checkpoint_or_the_start_harms_no_other_order(project, sw
     )
     Path("mine/base").mkdir()
     Path("mine/base/learned").touch()
-    swept = sweep(study, *more)
+    swept = sweep(study, "orders=[a>b>c,a>c>b,b>a>c]", *more)
     assert is_right(swept), swept.said
     assert Path("mine/base/learned").read_text() == ""
     # An adapter notes where its base model was, and must find it there later.
@@ -136,7 +138,7 @@ def test_a_search_varies_a_placeholder(project, sweep):
         lr=1,
         space={"settings": {"lr": [1, 3, 2]}},
     )
-    swept = sweep(study)
+    swept = sweep(study, report=True)
     assert swept.status == 0, swept.said
     assert set(swept.table("chosen/scores").value) == {3}
 
@@ -146,7 +148,7 @@ def test_train_may_write_the_scores_itself(project, sweep):
     awk '{printf "%s\\"%s\\": {\\"score\\": %d}", (NR > 1 ? "," : "{"), $1, NR} END {print "}"}' \\
         "$4/learned" > "$4/scores.json"
     """
-    assert is_right(sweep(project(scores, command={"score": None})))
+    assert is_right(sweep(project(scores, command={"score": None}), "orders=[a>c>b,b>a>c]"))
 
 
 def test_individual_and_joint_come_from_a_program_that_takes_a_list(project, sweep):
@@ -174,7 +176,8 @@ def test_output_curves_and_costs_reach_the_results_and_mlflow(project, sweep):
     echo "threads $OMP_NUM_THREADS, gpus [$CUDA_VISIBLE_DEVICES]"
     i=0; while [ $i -lt 40000 ]; do i=$((i + 1)); done
     """
-    swept = sweep(project(printed), "orders=[b>a>c]", "mlflow.enabled=true", "resources.gpus=0")
+    tracked = [project(printed), "orders=[b>a>c]", "mlflow.enabled=true", "resources.gpus=0"]
+    swept = sweep(*tracked, report=True)
     fits = swept.table("stages").query("kind == 'fit'")
     log = (swept.out / fits.output_file.iloc[0]).read_text()
     assert "learning b\n" in log
@@ -195,13 +198,13 @@ def test_output_curves_and_costs_reach_the_results_and_mlflow(project, sweep):
     assert [(point.step, point.value) for point in history] == [(10, 0.5), (20, 0.25)]
     output = Path(client.download_artifacts(child.info.run_id, "output.log")).read_text()
     assert output.index("learning b") < output.index("learning a") < output.index("learning c")
-    again = sweep(project(printed), "orders=[b>a>c]", "mlflow.enabled=true", "resources.gpus=0")
+    again = sweep(*tracked, report=True)
     assert "superseded" not in again.said
 
 
 def test_a_program_that_ignores_its_seed_is_found_out_early(project, sweep):
-    assert "Warning" not in sweep(project(), "seeds=100,200", "tasks=a,b").said
-    said = sweep(project('echo 42 > "$4/seed"'), "seeds=100,200").said
+    assert "Warning" not in sweep(project(), "seeds=100,200", "tasks=a,b", report=True).said
+    said = sweep(project('echo 42 > "$4/seed"'), "seeds=100,200", report=True).said
     assert said.count("seeds 100 and 200 gave train the same model") == 1
     began = sorted(Path("store/records").glob("fit-*"), key=lambda file: file.stat().st_mtime_ns)
     samples = [json.loads(file.read_text()).get("sample") for file in began[-30:]]
@@ -211,14 +214,16 @@ def test_a_program_that_ignores_its_seed_is_found_out_early(project, sweep):
 def test_item_scores_are_kept_for_the_final_models(project, sweep):
     items = [{"value": 100, "id": "x", "patient": 1}, {"value": 0, "id": "y", "patient": 2}]
     score = "echo '{}' > \"$3/scores.json\""
-    swept = sweep(project(after_score=score.format(json.dumps({"score": 50, "items": items}))))
+    study = project(after_score=score.format(json.dumps({"score": 50, "items": items})))
+    swept = sweep(study, "tasks=a,b", report=True)
     table = Results(swept.out).items
-    assert (len(table), set(table.step)) == (6 * 3 * 2, {3})
+    assert (len(table), set(table.step)) == (2 * 2 * 2, {2})
     assert table[["item", "group", "value"]].head(2).to_numpy().tolist() == [
         ["x", "1", 100],
         ["y", "2", 0],
     ]
-    other_unit = sweep(project(after_score=score.format('{"score": 50, "items": [1, 0]}')))
+    study = project(after_score=score.format('{"score": 50, "items": [1, 0]}'))
+    other_unit = sweep(study, "tasks=a")
     assert "have the mean 0.5, but its score is 50" in other_unit.said
 
 

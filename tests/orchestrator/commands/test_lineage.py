@@ -11,6 +11,8 @@ from tests.orchestrator.commands.test_command_inputs import FROM_CHECKPOINT
 from tests.sweeps import start
 from trainables import InputError
 
+pytestmark = pytest.mark.without_report
+
 # The first task draws a score, and the later ones inherit it. So nothing is ever forgotten.
 DRAWS = 'if [ -n "$1" ]; then cp "$1/n" "$4"; else od -An -N3 -tu4 /dev/urandom > "$4/n"; fi'
 
@@ -39,7 +41,7 @@ def test_what_came_from_a_lost_model_is_trained_anew(project, sweep):
 
 
 def test_a_checkpoint_that_differs_only_by_a_time_is_accepted_again(project, sweep):
-    study = project('date +%N > "$4/time"')
+    study = project('date +%N > "$4/time"', orders=["a>b>c", "a>c>b"])
     sweep(study, "orders=a>b>c", "store.max_gb=0")
     again = sweep(study)
     assert (again.status, again.scores) == (0, sweep(study, "store=other").scores), again.said
@@ -49,7 +51,9 @@ def test_two_sweeps_that_share_a_store_share_their_models(project, sweep, tmp_pa
     waits = (
         "mkdir -p ../met; touch ../met/$$; until [ $(ls ../met | wc -l) -gt 1 ]; do sleep .1; done"
     )
-    study = project(f"{waits}; {DRAWS}", FROM_CHECKPOINT, ignore_changes=["../met"])
+    study = project(
+        f"{waits}; {DRAWS}", FROM_CHECKPOINT, ignore_changes=["../met"], tasks=["a", "b"]
+    )
     other = start(tmp_path, study, "out=other")
     ours = sweep(study)
     said = other.communicate(timeout=200)[0]

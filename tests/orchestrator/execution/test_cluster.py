@@ -11,6 +11,8 @@ import pytest
 
 from tests.sweeps import TOY, alive, environment, run, start, wait_until
 
+pytestmark = pytest.mark.without_report
+
 CLUSTER = """
 import os, sys
 from orchestrator.cluster.ray_start import private_ray
@@ -32,7 +34,8 @@ def test_its_own_ray_is_private_quiet_and_leaves_nothing(tmp_path):
     while process.poll() is None:
         with suppress(psutil.Error):
             family.update([driver := psutil.Process(process.pid), *driver.children(recursive=True)])
-            connections = [each for member in alive(family) for each in member.net_connections()]
+            ours = {member.pid for member in alive(family)}
+            connections = [each for each in psutil.net_connections() if each.pid in ours]
             addresses.update(end.ip for each in connections for end in each[3:5] if end)
         with suppress(subprocess.TimeoutExpired):
             process.wait(0.3)
@@ -83,6 +86,16 @@ def test_it_joins_a_running_cluster_and_outlives_a_worker(tmp_path, cluster, swe
     assert swept.scores == sweep(TOY, "store=fresh").scores
 
 
+def test_ray_train_gives_the_scores_of_one_process(tmp_path, cluster, sweep):
+    address, token = cluster
+    one_run = [TOY, "count=2", "methods=careful", "orders=b>a", f"journal={tmp_path / 'journal'}"]
+    trainer = ["executor=train", "resources.concurrency=1"]
+    swept = run(tmp_path, *one_run, *trainer, RAY_ADDRESS=address, **token)
+    assert swept.status == 0, swept.said
+    assert len(swept.table("scores")) == 3 * 2 * 2  # steps x tasks x splits
+    assert swept.scores == sweep(*one_run, "store=fresh").scores
+
+
 FIND_SITES = """
 import json, sys
 from orchestrator.cluster.site import find_site
@@ -119,12 +132,16 @@ def test_a_dry_run_checks_a_clusters_gpu(tmp_path, cluster):
     assert "resources.gpus=0.25 runs 4 by sharing, and resources.gpus=0 runs 6" in swept.said
 
 
-def test_another_sweeps_ray_and_a_dead_cluster_are_not_joined(tmp_path, cluster):
+def test_another_sweeps_ray_and_a_dead_cluster_are_not_joined(
+    tmp_path, cluster, sweep, monkeypatch
+):
+    monkeypatch.setenv("RAY_TMPDIR", str(tmp_path / "home"))
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         dead = f"127.0.0.1:{closed.getsockname()[1]}"
         record_cluster(tmp_path, dead)
         arguments = [TOY, "executor=ray", "dry_run=true"]
-        assert run(tmp_path, *arguments).said.startswith("Ray: starting its own")
-        assert "nothing answers" in run(tmp_path, *arguments, RAY_ADDRESS=dead).said
-        assert "no running cluster" in run(tmp_path, *arguments, RAY_ADDRESS="auto").said
+        assert sweep(*arguments).said.startswith("Ray: starting its own")
+        for address, refusal in {dead: "nothing answers", "auto": "no running cluster"}.items():
+            monkeypatch.setenv("RAY_ADDRESS", address)
+            assert refusal in sweep(*arguments).said

@@ -10,6 +10,8 @@ from orchestrator.store import Store
 from orchestrator.store.heartbeat import SweepStatus
 from tests.sweeps import TOY
 
+pytestmark = pytest.mark.without_report
+
 
 def test_the_deepest_go_first_and_nothing_is_repeated_while_the_working_set_fits(sweep, tmp_path):
     swept = sweep(TOY, "count=4", "methods=plain", "store.max_gb=1.1e-6")

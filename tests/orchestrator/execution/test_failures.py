@@ -19,7 +19,7 @@ def test_a_stage_fails_its_own_branch_only(sweep, trouble, cause):
     assert scores[scores.order == "a>b>c"].step.max() == 1
     partial = set(failed.scores.splitlines())
 
-    mended = sweep(TOY, out="out")
+    mended = sweep(TOY, out="out", report=False)
     assert (mended.status, mended.plan["trainings_to_run"]) == (0, 4)
     assert partial < set(mended.scores.splitlines())
     assert not (mended.out / "failures.txt").exists()

@@ -29,6 +29,8 @@ from tests.orchestrator.commands.conftest import project  # noqa: F401
 from tests.sweeps import SMALL_DEMO, TOY, environment, wait_until
 from trainables import Method
 
+pytestmark = pytest.mark.without_report
+
 
 def run_in(folder, arguments):
     os.chdir(folder)

@@ -11,6 +11,8 @@ import pytest
 
 from tests.sweeps import QUICK_COMMAND, TOY, environment, run, start, wait_until
 
+pytestmark = pytest.mark.without_report
+
 SCRIPT = """
 import signal, time
 def train(state, task, learned):
@@ -48,7 +50,7 @@ def test_a_worker_that_cannot_be_interrupted_is_ended(tmp_path, executor):
 
 def test_a_secondary_metric_that_is_not_finite_costs_only_itself(sweep):
     Path("s.py").write_text(SCRIPT.format(hang="pass"))
-    for swept in (sweep(*INLINE), sweep(*INLINE)):
+    for swept in (sweep(*INLINE, report=True), sweep(*INLINE)):
         assert (swept.status, swept.table("runs").final.tolist()) == (0, [50, 50])
         assert {*swept.table("scores").query("metric == 'hd95'").task} == {"a"}
         assert "hd95 on b was NaN or infinite for 3 models" in swept.said

@@ -2,23 +2,34 @@ import math
 import os
 import pty
 import re
-import subprocess
 import termios
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stdout, suppress
 
-from tests.sweeps import QUICK_COMMAND, TOY, environment
+import pytest
+
+from tests.sweeps import TOY
+
+pytestmark = pytest.mark.without_report
 
 
-def test_a_terminal_gets_a_bar_with_an_estimate(tmp_path):
+def all_that_is_shown(terminal):
+    shown = b""
+    with suppress(OSError):  # How a terminal says that its other end has closed.
+        while block := os.read(terminal, 4096):
+            shown += block
+    os.close(terminal)
+    return shown
+
+
+def test_a_terminal_gets_a_bar_with_an_estimate(sweep):
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 100))
-    command = [*QUICK_COMMAND, TOY]
-    shown = b""
-    with subprocess.Popen(command, cwd=tmp_path, env=environment(tmp_path), stdout=theirs):
-        os.close(theirs)
-        with suppress(OSError):  # How a terminal says that its other end has closed.
-            while block := os.read(ours, 4096):
-                shown += block
+    with ThreadPoolExecutor() as threads:
+        reading = threads.submit(all_that_is_shown, ours)
+        with os.fdopen(theirs, "w") as terminal, redirect_stdout(terminal):
+            sweep(TOY)
+    shown = reading.result()
     assert b"\r100% |" in shown
     assert b"27/27 trainings" in shown
     assert b"s left" in shown

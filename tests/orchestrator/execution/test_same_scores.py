@@ -11,6 +11,8 @@ from mlflow import MlflowClient
 from orchestrator.execution.executors import JOB_SECONDS
 from tests.sweeps import SMALL_DEMO, TOY, alive, run, start, wait_until
 
+pytestmark = pytest.mark.without_report
+
 INLINE = [*SMALL_DEMO, "executor=inline", "mlflow.enabled=false"]
 ORDER = "orders=generated_xray>generated_heart>generated_polyp"
 ONE_RUN = [*SMALL_DEMO, ORDER, "methods=pa_ewc", "seeds=44", "mlflow.enabled=false"]
@@ -80,6 +82,18 @@ def test_warm_workers_killed_interrupted_and_resumed(tmp_path, reference):
     assert swept.scores == reference.scores
     runs = MlflowClient(f"sqlite:///{tmp_path / 'mlflow.db'}").search_runs(["1"])
     assert [each.info.status for each in runs] == ["FINISHED"] * (1 + 24)
+
+
+def test_killed_and_resumed(sweep, tmp_path):
+    """Inline, the stage that dies takes the whole sweep with it."""
+    arguments = [TOY, "trouble=die_once", "trouble_at=b>a"]
+    assert run(tmp_path, *arguments).status == -signal.SIGKILL
+    finished = len((tmp_path / "journal").read_text().split())
+    resumed = sweep(*arguments, out="out")
+    assert resumed.status == 0, resumed.said
+    assert 0 < resumed.plan["trainings_cached"] == finished < resumed.plan["trainings"]
+    assert len((tmp_path / "journal").read_text().split()) == resumed.plan["trainings"]
+    assert resumed.scores == sweep(TOY, "store=fresh").scores
 
 
 @pytest.mark.parametrize("folder", ["checkpoints", "records", "scores"])

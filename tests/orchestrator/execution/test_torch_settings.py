@@ -39,6 +39,7 @@ def test_tf32_does_not_outlast_the_stages_that_asked_for_it():
 
 
 @pytest.mark.filterwarnings("ignore:put_ does not have")
+@pytest.mark.without_report
 def test_the_error_of_strict_determinism_names_the_setting_that_relaxes_it(sweep):
     arguments = [TOY, "count=2", "methods=plain", "trouble=unrepeatable", "trouble_at=a>b"]
     strict, relaxed = sweep(*arguments), sweep(*arguments, "resources.deterministic=false")

@@ -5,6 +5,8 @@ import pytest
 from tests.release.projects import OLD_DEMO
 from tests.sweeps import SMALL_DEMO, TOY
 
+pytestmark = pytest.mark.without_report
+
 FIVE_TASKS = OLD_DEMO
 
 

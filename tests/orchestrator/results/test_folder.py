@@ -1,9 +1,12 @@
 import json
 
+import pytest
 from filelock import FileLock
 
 from orchestrator.sweep import main
 from tests.sweeps import TOY
+
+pytestmark = pytest.mark.without_report
 
 
 def test_the_tables_have_the_public_columns(reference):

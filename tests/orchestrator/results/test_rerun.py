@@ -1,5 +1,7 @@
 import re
 
+import pytest
+
 from tests.sweeps import REAL_COMMAND, SMALL_DEMO, TOY, run
 
 
@@ -16,6 +18,7 @@ def test_a_finished_sweep_is_answered_from_its_folder_until_something_changes(sw
     assert len(sweep(TOY, out="same").table("summary"))
 
 
+@pytest.mark.without_report
 def test_the_plan_takes_its_time_from_the_stages_that_were_measured(sweep):
     assert sweep(TOY, "dry_run=true").plan["seconds"] is None
     sweep(TOY, "orders=sample:1")

@@ -29,9 +29,9 @@ def test_a_number_of_trainings_is_filled_and_a_larger_one_goes_on(sweep, tmp_pat
     assert 100 - 22 < fits(tmp_path) == small.plan["trainings"] <= 100
     assert_a_paired_start_of_the_shuffle(small.table("runs"), "abcdef")
     assert {*small.table("summary").design} == {"sample"}
-    large = sweep(*SIX, "budget=200")
+    large = sweep(*SIX, "budget=200", report=False)
     assert 200 - 22 < fits(tmp_path) == large.plan["trainings"] <= 200
-    fixed = sweep(*SIX, f"orders=sample:{large.table('runs').order.nunique()}")
+    fixed = sweep(*SIX, f"orders=sample:{large.table('runs').order.nunique()}", report=False)
     assert sorted(fixed.scores.splitlines()) == sorted(large.scores.splitlines())
     order = large.table("runs").order.iloc[-1]
     assert Results(large.out).model("careful", order, 2).state["learned"].numel() == 6
@@ -60,6 +60,7 @@ def test_a_time_ends_with_a_fair_sample_and_is_not_spent_twice(bench):
     assert 300 - 14 < bench.now - spent <= 300
 
 
+@pytest.mark.without_report
 def test_a_sweep_ends_at_its_deadline(sweep, tmp_path, monkeypatch):
     """The whole command, with a clock that has run out once 30 trainings have ended."""
 
@@ -73,6 +74,7 @@ def test_a_sweep_ends_at_its_deadline(sweep, tmp_path, monkeypatch):
     assert_a_paired_start_of_the_shuffle(swept.table("runs"), "abcdefg")
 
 
+@pytest.mark.without_report
 def test_a_failed_preparation_does_not_spend_the_time(sweep):
     arguments = [TOY, "budget=48h", "methods=plain"]
     assert sweep(*arguments, "trouble=raise", "unprepared=b/test").status == 1
@@ -108,7 +110,7 @@ def test_the_rule_stops_at_the_width_that_the_report_then_gives(sweep, tmp_path,
     assert table.seeds.min() > 3
     assert table.complete.all()
     trained = fits(tmp_path)
-    assert (sweep(*arguments).scores, fits(tmp_path)) == (swept.scores, trained)
+    assert (sweep(*arguments, report=False).scores, fits(tmp_path)) == (swept.scores, trained)
 
 
 def test_the_rule_says_when_the_budget_ends_first(bench):
@@ -133,6 +135,7 @@ def test_after_a_time_budget_the_plan_of_a_larger_one_shows_the_new_work(bench):
     assert len(larger.preview[0].runs) == 24
 
 
+@pytest.mark.without_report
 def test_removing_the_clock_starts_a_finished_time_budget_again(sweep, tmp_path):
     sweep(TOY, "budget=48h", "methods=plain", out="same")
     [clock] = tmp_path.glob("store/studies/clock-*")

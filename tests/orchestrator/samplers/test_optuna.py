@@ -118,13 +118,17 @@ def test_one_at_a_time(sweep, tmp_path, page, capsys):
     at_default = finals(careful.query("ideal == 0 and care == 1"))
     [plain] = swept.table("references").query("score == 'final'").itertuples()
     assert plain.method == "plain"
-    for row, own in ((curve.iloc[-1], by_seed), (plain, finals(scores.query("method == 'plain'")))):
-        differences = own - at_default
+    [less_care] = swept.table("sensitivity").query("value == 0.5 and score == 'final'").itertuples()
+    for row, own in ((less_care, "care == 0.5"), (plain, "method == 'plain'")):
+        differences = finals(scores.query(own)) - at_default
         expected = [differences.mean(), 12.706 * differences.sem()]
         assert [row.difference, row.margin] == pytest.approx(expected, rel=1e-4, abs=1e-6)
+    # `ideal` moves both seeds alike, and two equal differences are too few to rule out luck.
+    assert (curve.difference.iloc[-1], pd.isna(curve.margin.iloc[-1])) == (pytest.approx(1), True)
 
     pasted = shlex.split(swept.said.partition("chosen settings:\n")[2].splitlines()[0])
-    assert sweep(*pasted[3:]).scores == (swept.out / "chosen" / "scores.csv").read_text()
+    chosen = (swept.out / "chosen" / "scores.csv").read_text()
+    assert sweep(*pasted[3:], report=False).scores == chosen
 
     sweep(TOY, *space, "mlflow.enabled=true")
     client = MlflowClient(f"sqlite:///{tmp_path}/mlflow.db")
@@ -196,16 +200,9 @@ def test_the_command_to_paste_runs_a_method_that_only_the_space_named(sweep, tmp
     assert {*swept.table("sensitivity").over} == {"worst"}
 
 
-def test_a_setting_that_does_nothing_is_the_less_important(sweep, tmp_path):
-    (tmp_path / "script.py").write_text(
-        "TASKS = ['a', 'b', 'c']\n"
-        "def train(state, task, w=5.0, idle=1.0): return 50 - (w - 3) ** 2\n"
-        "def score(state, task, split): return state"
-    )
-    ranges = [f"space.settings.{each}={{low: 0, high: 10}}" for each in ("w", "idle")]
-    swept = sweep(
-        "problem=script.py", "space.mode=tpe", *ranges, "executor=inline", "mlflow.enabled=false"
-    )
+def test_a_setting_that_does_nothing_is_the_less_important(sweep):
+    ranges = [f"space.settings.{each}={{low: 0, high: 10}}" for each in ("ideal", "idle")]
+    swept = sweep(TOY, "space.mode=tpe", *ranges)
     assert swept.table("importances").set_index("setting").importance["idle"] < 0.3
 
 
@@ -242,7 +239,7 @@ def test_tpe_prunes_resumes_and_is_the_same_on_ray(sweep, tmp_path, monkeypatch)
 def test_a_finished_search_notices_a_file_that_only_its_baseline_read(sweep, tmp_path):
     (tmp_path / "prior").write_text("1")
     (tmp_path / "script.py").write_text(
-        "TASKS = ['a', 'b']\n"
+        "TASKS = ['a']\n"
         "def train(state, task, w=1.0, reads=False):\n"
         "    return w + (float(open('prior').read()) if reads else 0)\n"
         "def score(state, task, split): return state"

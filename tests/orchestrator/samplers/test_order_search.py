@@ -1,6 +1,5 @@
 import json
 import random
-from dataclasses import dataclass
 from itertools import chain, pairwise, permutations
 
 import numpy as np
@@ -14,28 +13,10 @@ from orchestrator.statistics.scores import REQUIRED_COLUMNS
 from orchestrator.study.allowed import AllowedOrders
 from tests.orchestrator.samplers.driving import runs_of
 from tests.sweeps import TOY
-from tests.toys import Toy
+from tests.toys import skills
 from trainables import InputError
 
-ORDERED = [TOY, "problem=tests.orchestrator.samplers.test_order_search:Ordered", "count=5"]
-
-
-def skills(learned, tasks):
-    """A later letter wipes out more of what was learned before it."""
-    kept = dict.fromkeys(tasks, 0.0)
-    for task in learned:
-        kept = {k: v * (1 - (tasks.index(task) + 1) / (len(tasks) + 2)) for k, v in kept.items()}
-        kept[task] = 90.0
-    return kept
-
-
-@dataclass(frozen=True, kw_only=True)
-class Ordered(Toy):
-    """On test data the ranking is upside down, so a search that peeked would show."""
-
-    def score(self, stage, state, split):
-        skill = skills(stage.learned, self.task_names())[stage.task]
-        return {"points": skill if split == "val" else 100 - skill}
+ORDERED = [TOY, "problem=tests.toys:Ordered", "count=5"]
 
 
 def found(swept):
@@ -57,7 +38,8 @@ def test_it_finds_both_extremes_on_validation_data_and_confirms_on_fresh_seeds(s
     assert "What the order search found" in (swept.out / "report.html").read_text()
     journal = (tmp_path / "journal").read_text()
     assert 100 < len(journal.split()) <= 130
-    assert (sweep(*arguments).scores, (tmp_path / "journal").read_text()) == (swept.scores, journal)
+    assert sweep(*arguments, report=False).scores == swept.scores
+    assert (tmp_path / "journal").read_text() == journal
 
 
 def test_searched_orders_move_no_mean_and_obey_the_restrictions(sweep):
@@ -76,7 +58,26 @@ def test_a_failure_ends_it_and_the_same_command_goes_on(sweep):
     swept = sweep(*arguments, "trouble=raise", "trouble_at=a>b")
     assert swept.status == 1
     assert "because stages failed" in swept.said
-    assert found(sweep(*arguments))["worst"]["tried"] == 6
+    assert found(sweep(*arguments, report=False))["worst"]["tried"] == 6
+
+
+def test_it_learns_by_class_where_no_group_repeats(bench, tmp_path):
+    def score(state, evaluation):
+        """A class keeps its number as its score only while it is in the last group."""
+        classes, last = evaluation.task.split("&"), state.prefix[-1].split("&")
+        return sum(int(name) for name in classes if name in last) / len(classes)
+
+    (script := tmp_path / "mine.py").write_text(
+        "METRIC, DIRECTION = 'points', 'maximize'\n"
+        "def train(state, task, classes): ...\n"
+        "def score(state, task, classes, split): ..."
+    )
+    bench.score = score
+    search = "orders=search budget=110 order_search.find=best order_search.fresh_seeds=1"
+    sampler = bench.drive(f"problem={script}", "classes=30", "increment=10", *search.split())
+    [best] = sampler.found_orders
+    # At random, the last group's mean is 14.5 with a standard deviation of 2.3. The best is 24.5.
+    assert 3 * best["test"][0] > 21
 
 
 def test_a_budget_too_small_to_confirm_is_refused(bench):

@@ -9,6 +9,8 @@ from orchestrator.store import Store, heartbeat
 from orchestrator.store.__main__ import main
 from tests.sweeps import TOY, environment, wait_until
 
+pytestmark = pytest.mark.without_report
+
 
 @pytest.fixture
 def command(capsys):

@@ -20,6 +20,8 @@ from tests.orchestrator.commands.conftest import SCORE, TRAIN
 from tests.orchestrator.commands.conftest import STUDY as COMMANDS
 from tests.sweeps import TOY, wait_until
 
+pytestmark = pytest.mark.without_report
+
 PORTS = [
     f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")
 ]

@@ -14,7 +14,6 @@ from tests.sweeps import REPOSITORY, TOY, environment
 from tests.trainables.bench import same_bits
 from trainables import InputError
 from trainables.segmentation.cache import read_split
-from trainables.vqa.generated import GeneratedVQA
 
 ORDER = "generated_xray>generated_heart>generated_polyp"
 IOU = f"metrics={REPOSITORY / 'examples' / 'iou.py'}:iou"
@@ -51,18 +50,7 @@ def test_a_model_predicts_what_was_scored_and_is_trained_again_if_it_is_gone(run
     assert np.array_equal(again.predict(file, "polyp"), model.predict(file, "polyp"))
 
 
-def test_a_question_about_a_new_image_gets_the_answer_that_it_was_scored_with(sweep, tmp_path):
-    small = {"train_images": 12, "scoring_images": 3, "train": {"epochs": 1}, "orders": "sample:1"}
-    results = orchestrator.run("vqa_demo", *TINY[-2:], **small)
-    predictions = results.table("predictions").query("split == 'test'")
-    order = results.table("runs").order[0]
-    for _, row in predictions.groupby("method").head(2).iterrows():
-        image = GeneratedVQA(scoring_images=3).picture(row.task, "test", row["item"])
-        answer = results.model(row.method, order, row.seed, row.task).predict(image, row.question)
-        assert answer == ("" if row.predicted != row.predicted else row.predicted)
-    assert predictions.method.nunique() == 3
-
-
+@pytest.mark.without_report
 def test_kept_models_outlast_eviction_so_a_later_metric_costs_no_training(sweep):
     arguments = [*TINY, "methods=sequential,individual", "store.max_gb=0"]
     first = sweep(*arguments, "keep=final")

@@ -1,8 +1,12 @@
 """`python -m orchestrator.check`."""
 
+from itertools import count
+
 import pytest
 
+from orchestrator.check import contract
 from orchestrator.check.__main__ import main
+from orchestrator.execution.runner import close_runners
 from tests.orchestrator.user_code.conftest import TINY
 from tests.sweeps import TOY
 from tests.tiny_clipseg import SIZE, save_tiny_clipseg
@@ -58,7 +62,12 @@ def test_every_vqa_method_passes(write, capsys):
     assert (status, said.count(": passed")) == (0, len(VQA.methods)), said
 
 
-def test_a_failure_says_what_to_fix(write, capsys):
+def test_a_failure_says_what_to_fix(write, capsys, monkeypatch):
+    # Only Unsorted needs another Python, which takes seconds to start. It is checked third.
+    checked_so_far = count(1)
+    monkeypatch.setattr(
+        contract, "close_runners", lambda: next(checked_so_far) == 3 and close_runners()
+    )
     expected = {
         "Timed": "repeats: fit a (timed, seed 43) gave, in a new process, another 'noise'. Draw",
         "Unsorted": "repeats: fit a (unsorted, seed 43) gave, in a new process, another 'noise'",

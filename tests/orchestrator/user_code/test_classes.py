@@ -9,6 +9,8 @@ import orchestrator
 from tests.orchestrator.user_code.conftest import SHRINK, TINY
 from tests.sweeps import REPOSITORY, TOY, graph_of, run
 
+pytestmark = pytest.mark.without_report
+
 BOTH = "methods=sequential,mine/shrink.py:Shrink"
 NET = """
 from torch import nn
@@ -146,7 +148,7 @@ def test_their_settings_are_searched_like_ours(sweep, write):
         "space.mode=grid",
     ]
     model = f"model.name={write('net.py', NET)}:Net"
-    swept = sweep(*TINY, BOTH, model, "orders=sample:1", *space)
+    swept = sweep(*TINY, BOTH, model, "orders=sample:1", *space, report=True)
     assert swept.status == 0, swept.said
     points = swept.table("points")
     assert {*zip(points.extra, points["model.options.width"], strict=True)} == {

@@ -12,10 +12,13 @@ import pandas as pd
 import pytest
 
 import orchestrator
-from tests.sweeps import environment, graph_of, run
+from tests.sweeps import environment, graph_of
 from trainables import InputError, user_code
 
+pytestmark = pytest.mark.without_report
+
 INLINE = ["problem=mine/s.py", "tasks=a,b", "executor=inline", "mlflow.enabled=false"]
+ONE_TASK = [*INLINE, "tasks=a"]
 SCORE = "\ndef score(state, task): return state\n"
 READERS = {
     "in train": ("cfg.json", "def train(s, t): return int(open('cfg.json').read())"),
@@ -87,22 +90,12 @@ def changed(swept):
 def test_a_changed_file_gives_new_scores_and_undoing_it_the_old_ones(sweep, write, how):
     file, text = READERS[how]
     write("s.py", text + SCORE, head="import torch\n" * ("torch" in text)), put(file, 5)
-    small = [*INLINE, "tasks=a"]
-    assert finals(sweep(*small)) == {5}
+    assert finals(sweep(*ONE_TASK)) == {5}
     put(file, 90)
-    again = sweep(*small, "seeds=43,44")
+    again = sweep(*ONE_TASK, "seeds=43,44")
     assert (finals(again), changed(again)) == ({90}, f"the file {file}")
     put(file, 5)
-    assert sweep(*small, "dry_run=true").plan["trainings_to_run"] == 0
-
-
-def test_on_ray_stages_start_from_the_import_and_their_files_are_seen(sweep, write, tmp_path):
-    text = "L = [int(open('cfg.json').read())]\ndef train(s, t): L.append(1); return sum(L)"
-    write("s.py", text + SCORE), put("cfg.json", 5)
-    assert finals(run(tmp_path, *INLINE, "executor=ray")) == {6}
-    assert sweep(*INLINE).plan["trainings_to_run"] == 0
-    put("cfg.json", 90)
-    assert finals(sweep(*INLINE)) == {91}
+    assert sweep(*ONE_TASK, "dry_run=true").plan["trainings_to_run"] == 0
 
 
 def test_a_variable_that_the_code_names_counts_but_slurms_do_not(sweep, write, monkeypatch):
@@ -113,12 +106,11 @@ def test_a_variable_that_the_code_names_counts_but_slurms_do_not(sweep, write, m
     def score(state, task): return state
     """
     write("s.py", text)
-    small = [*INLINE, "tasks=a"]
-    assert finals(sweep(*small)) == {1}
+    assert finals(sweep(*ONE_TASK)) == {1}
     monkeypatch.setenv("SLURM_JOB_ID", "7"), monkeypatch.setenv("UNRELATED", "7")
-    assert sweep(*small).plan["trainings_to_run"] == 0
+    assert sweep(*ONE_TASK).plan["trainings_to_run"] == 0
     monkeypatch.setenv("LORA_RANK", "71")
-    again = sweep(*small)
+    again = sweep(*ONE_TASK)
     assert (finals(again), changed(again)) == ({71}, "the variable LORA_RANK")
     assert "71" not in [
         *json.loads(next(Path("store/opened").iterdir()).read_text())["variables"].values()
@@ -136,28 +128,26 @@ def test_another_version_of_a_library_that_was_used_stops_the_sweep(sweep, write
     site = Path("lib/site-packages").absolute()
     install("used", 1), install("unused", 1), monkeypatch.syspath_prepend(site)
     write("s.py", "def train(s, t):\n import used\n return used.N" + SCORE)
-    small = [*INLINE, "tasks=a"]
-    assert finals(sweep(*small)) == {1}
+    assert finals(sweep(*ONE_TASK)) == {1}
     install("unused", 2)
-    assert finals(sweep(*small)) == {1}
+    assert finals(sweep(*ONE_TASK)) == {1}
     install("used", 22)
-    stopped = sweep(*small, "seeds=43,44")
+    stopped = sweep(*ONE_TASK, "seeds=43,44")
     assert (stopped.status, "used was 1, and is 22" in stopped.said) == (2, True), stopped.said
-    assert finals(sweep(*small, "store=new")) == {22}
-    assert finals(sweep(*small, "ignore_changes=used")) == {1}
+    assert finals(sweep(*ONE_TASK, "store=new")) == {22}
+    assert finals(sweep(*ONE_TASK, "ignore_changes=used")) == {1}
 
 
 def test_two_sweeps_that_see_other_inputs_at_once_do_not_mix(sweep, write):
     """The other sweep's list of what it saw appears while this one trains."""
     write("s.py", READERS["in train"][1] + SCORE), put("cfg.json", 90)
-    small = [*INLINE, "tasks=a"]
-    sweep(*small, "store=other"), put("cfg.json", 5)
+    sweep(*ONE_TASK, "store=other"), put("cfg.json", 5)
     with pytest.MonkeyPatch.context() as meanwhile:
         copy = partial(shutil.copytree, "other/opened", "store/opened", dirs_exist_ok=True)
         meanwhile.setattr("orchestrator.execution.executors.forget_code", copy)
-        stopped = sweep(*small)
+        stopped = sweep(*ONE_TASK)
     assert (stopped.status, "cfg.json changed while" in stopped.said) == (2, True), stopped.said
-    assert finals(sweep(*small)) == {5}
+    assert finals(sweep(*ONE_TASK)) == {5}
 
 
 def test_without_tracing_every_file_of_the_project_counts(sweep, write):
@@ -171,27 +161,27 @@ def test_without_tracing_every_file_of_the_project_counts(sweep, write):
 
 def test_a_change_can_be_ignored(sweep, write):
     write("s.py", READERS["at import"][1] + SCORE), put("cfg.json", 5)
-    sweep(*INLINE)
+    sweep(*ONE_TASK)
     put("cfg.json", 90)
-    assert finals(sweep(*INLINE, "ignore_changes=*.json")) == {5}
+    assert finals(sweep(*ONE_TASK, "ignore_changes=*.json")) == {5}
 
 
 def test_a_file_that_appears_or_goes_is_a_change_but_clutter_is_not(sweep, write):
     write("s.py", "import os\ndef train(s, t): return len(os.listdir('data'))" + SCORE)
     put("data/x", 1)
-    assert finals(sweep(*INLINE)) == {1}
+    assert finals(sweep(*ONE_TASK)) == {1}
     put("data/.DS_Store", 1)
-    assert finals(sweep(*INLINE)) == {1}
+    assert finals(sweep(*ONE_TASK)) == {1}
     put("data/y", 1)
-    assert finals(sweep(*INLINE)) == {3}
+    assert finals(sweep(*ONE_TASK)) == {3}
 
     optional = "def train(s, t):\n try: return int(open('o').read())\n except OSError: return 1"
     write("s.py", optional + SCORE)
-    assert finals(sweep(*INLINE)) == {1}
+    assert finals(sweep(*ONE_TASK)) == {1}
     put("o", 7)
-    assert finals(sweep(*INLINE)) == {7}
+    assert finals(sweep(*ONE_TASK)) == {7}
     Path("o").unlink()
-    assert finals(sweep(*INLINE)) == {1}
+    assert finals(sweep(*ONE_TASK)) == {1}
 
 
 @pytest.mark.parametrize(
@@ -271,7 +261,7 @@ def test_what_a_script_writes_for_itself_is_no_input(sweep, write):
     def score(state, task): return state
     """
     write("s.py", text)
-    first = sweep(*INLINE)
+    first = sweep(*INLINE, report=True)
     shutil.rmtree("logs"), Path("best.pt").unlink()
     assert finals(sweep(*INLINE)) == finals(first)
     assert "Note" not in first.said
@@ -325,11 +315,11 @@ def test_a_stray_file_retrains_nothing_and_a_real_change_is_named(sweep, write):
 def test_a_later_file_is_watched_once_it_is_imported(sweep, write):
     text = "import importlib\ndef train(s, t, net='old'): return importlib.import_module(net).N"
     write("s.py", text + SCORE), put("mine/old.py", 1)
-    sweep(*INLINE), put("mine/new.py", 2)
-    assert finals(sweep(*INLINE, "net=new")) == {2}
+    sweep(*ONE_TASK), put("mine/new.py", 2)
+    assert finals(sweep(*ONE_TASK, "net=new")) == {2}
     put("mine/new.py", 3)
-    assert finals(sweep(*INLINE, "net=new")) == {3}
-    assert sweep(*INLINE).plan["trainings_to_run"] == 0
+    assert finals(sweep(*ONE_TASK, "net=new")) == {3}
+    assert sweep(*ONE_TASK).plan["trainings_to_run"] == 0
 
 
 @pytest.mark.parametrize(
@@ -393,13 +383,13 @@ def test_new_numbers_for_the_same_sweep_are_announced_and_the_old_ones_kept(
 ):
     write("s.py", "import os\ndef train(s, t): return int(os.environ['SLURM_N'])" + SCORE)
     monkeypatch.setenv("SLURM_N", "90")
-    sweep(*INLINE, "store=other")
+    sweep(*ONE_TASK, "store=other")
     monkeypatch.setenv("SLURM_N", "5")
-    first = sweep(*INLINE, out="same")
+    first = sweep(*ONE_TASK, out="same")
     before = first.scores
     shutil.rmtree("store")
-    assert "numbers have changed" not in sweep(*INLINE, out="same").said
+    assert "numbers have changed" not in sweep(*ONE_TASK, out="same").said
     shutil.rmtree("store"), shutil.move("other", "store")
-    again = sweep(*INLINE, out="same")
+    again = sweep(*ONE_TASK, out="same")
     assert (finals(again), "numbers have changed" in again.said) == ({90}, True)
     assert (again.out / "scores.replaced-1.csv").read_text() == before

@@ -10,6 +10,8 @@ import pytest
 from tests.orchestrator.user_code.test_inputs import INLINE, SCORE, finals, put
 from tests.sweeps import QUICK_COMMAND, TOY, environment, run
 
+pytestmark = pytest.mark.without_report
+
 LEAKS = {
     "a DataFrame": (
         "import pandas as pd; F = pd.DataFrame({'x': [10.0] * 100})",

@@ -13,6 +13,8 @@ from tests.sweeps import graph_of, run
 from trainables import InputError
 from trainables.user_code.states import from_state, to_state
 
+pytestmark = pytest.mark.without_report
+
 SCRIPT = """
 import random
 import numpy as np
@@ -36,6 +38,7 @@ def predict(state, task, factor):
     return factor * state[task].item()
 """
 INLINE = ["problem=mine/heads.py", "executor=inline", "mlflow.enabled=false"]
+ONE_ORDER = [*INLINE, "orders=2>0>1"]
 
 
 @pytest.fixture(autouse=True)
@@ -43,7 +46,12 @@ def script(write):
     write("heads.py", SCRIPT)
 
 
-def test_two_functions_get_the_tree_ray_and_the_report(tmp_path, sweep):
+def test_two_functions_get_the_tree_ray_and_the_report(tmp_path, sweep, write):
+    """On Ray too, each stage starts from the import, and the files that it opened are seen."""
+    counts = "    COUNTS.append(1), log.update(counted=sum(COUNTS))\n    return heads"
+    reads = "COUNTS = [int(open('cfg.json').read())]"
+    write("heads.py", SCRIPT.replace("    return heads", counts) + reads)
+    Path("cfg.json").write_text("5")
     on_ray = run(tmp_path, "problem=mine/heads.py", "seeds=1,2", "rate=0.5", "mlflow.enabled=false")
     assert on_ray.status == 0, on_ray.said
     assert (on_ray.plan["trainings"], on_ray.plan["trainings_unshared"]) == (30, 36)
@@ -58,19 +66,25 @@ def test_two_functions_get_the_tree_ray_and_the_report(tmp_path, sweep):
     stages = on_ray.table("stages")
     assert ({*stages.heads}, {*stages.log_seconds}) == ({1, 2, 3}, {7})
 
+    assert {*stages.counted} == {6}
+    again = [*ONE_ORDER, "seeds=1", "rate=0.5"]
+    assert sweep(*again).plan["trainings_to_run"] == 0
+    Path("cfg.json").write_text("90")
+    assert {*sweep(*again).table("stages").counted} == {91}
+
 
 def test_its_text_its_data_and_its_settings_count_and_a_version_pins_the_text(sweep, write):
     def to_do(*arguments):
-        swept = sweep(*INLINE, "data_root=data.txt", *arguments)
+        swept = sweep(*ONE_ORDER, "data_root=data.txt", *arguments)
         return swept.plan["trainings_to_run"], swept.said.partition("changed    ")[2].split("\n")[0]
 
     Path("data.txt").write_text("a")
-    assert [to_do(), to_do()] == [(15, ""), (0, "")]
+    assert [to_do(), to_do()] == [(3, ""), (0, "")]
     write("heads.py", SCRIPT + "# An edit")
-    assert to_do() == (15, "the file heads.py")
+    assert to_do() == (3, "the file heads.py")
     Path("data.txt").write_text("b")
-    assert to_do() == (15, "the file data.txt")
-    assert to_do("name=3", "dry_run=true") == (15, "heads.name (was null, now 3)")
+    assert to_do() == (3, "the file data.txt")
+    assert to_do("name=3", "dry_run=true") == (3, "heads.name (was null, now 3)")
     to_do("version=1")
     write("heads.py", SCRIPT)
     assert to_do("version=1") == (0, "")
@@ -85,7 +99,7 @@ def test_data_behind_a_link_counts_and_is_not_served_from_an_earlier_import(swee
     Path("data/train").symlink_to("../real"), Path("real/loop").symlink_to("../data")
     for value in (10, 90):
         Path("real/x").write_text(str(value))
-        assert {*sweep(*INLINE, "data_root=data").table("runs").final} == {value}
+        assert {*sweep(*ONE_ORDER, "data_root=data").table("runs").final} == {value}
 
 
 @pytest.mark.parametrize(
@@ -111,12 +125,12 @@ def test_a_setting_has_the_type_that_was_meant(write, default, typed, meant):
 def test_with_two_splits_its_settings_can_be_searched(sweep, write):
     assert "one held-out split" in sweep(*INLINE, "space.settings.rate=1,2").said
     write("heads.py", SCRIPT.replace("def score(state, task)", "def score(state, task, split)"))
-    points = sweep(*INLINE, "space.settings.rate=2,0.5").table("points")
+    points = sweep(*ONE_ORDER, "space.settings.rate=2,0.5", report=True).table("points")
     assert points.rate[points.objective.idxmax()] == 0.5
 
 
 def test_its_model_is_what_train_returned(sweep):
-    results = orchestrator.Results(sweep(*INLINE).out)
+    results = orchestrator.Results(sweep(*ONE_ORDER).out)
     model = results.model("heads", [2, 0, 1], 43, task="0")
     assert [*model.loaded] == [2, 0, 1]
     assert model.predict(2) == 2 * model.loaded[0].item()
@@ -151,7 +165,7 @@ def test_seeds_may_be_a_range_or_an_array(sweep):
 )
 def test_a_mistake_says_what_to_fix(sweep, write, old, new, status, message):
     write("heads.py", SCRIPT.replace(old, new))
-    swept = sweep(*INLINE)
+    swept = sweep(*ONE_ORDER)
     assert swept.status == status
     assert message in swept.said
 

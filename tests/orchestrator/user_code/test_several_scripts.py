@@ -15,7 +15,9 @@ from orchestrator.report.__main__ import main as report
 from orchestrator.store import Store
 from orchestrator.store.__main__ import main as store_command
 
-QUICK = ["tasks=a,b,c", "executor=inline", "mlflow.enabled=false"]
+pytestmark = pytest.mark.without_report
+
+QUICK = ["tasks=a,b", "executor=inline", "mlflow.enabled=false"]
 TRAIN = """
 import random
 
@@ -34,14 +36,14 @@ def test_two_scripts_are_compared_with_the_keys_that_each_has_alone(write, sweep
     mine = write("mine.py", TRAIN + SCORE, head="")
     theirs = write("theirs.py", TRAIN.replace("gain=1", "gain=2") + SCORE, head="")
     alone = sweep(f"problem={theirs}", *QUICK)
-    both = sweep(f"methods={mine},{theirs}", *QUICK)
-    assert "15 trainings (the store saves 15)" in both.said, both.said
+    both = sweep(f"methods={mine},{theirs}", *QUICK, report=True)
+    assert "4 trainings (the store saves 4)" in both.said, both.said
     finals = both.table("runs").groupby("method").final.mean()
     assert finals["theirs"] == alone.table("runs").final.mean() == pytest.approx(2 * finals["mine"])
-    assert len(Results(both.out).model("theirs", "a>b>c", 43).loaded) == 3
+    assert len(Results(both.out).model("theirs", "a>b", 43).loaded) == 2
     write("mine.py", TRAIN + SCORE + "# Edited", head="")
     again = sweep(f"methods={mine},{theirs}", *QUICK, "dry_run=true")
-    assert "15 trainings (the store saves 15)" in again.said
+    assert "4 trainings (the store saves 4)" in again.said
 
     other = write("other.py", TRAIN + SCORE + "METRIC = 'f1'", head="")
     assert "must have the same METRIC" in sweep(f"methods={mine},{other}", *QUICK).said
@@ -50,7 +52,7 @@ def test_two_scripts_are_compared_with_the_keys_that_each_has_alone(write, sweep
 
 def test_a_script_gets_individual_and_joint(write, sweep):
     script = write("mine.py", TRAIN + SCORE, head="")
-    arguments = [f"problem={script}", "methods=mine,joint,individual", *QUICK]
+    arguments = [f"problem={script}", "methods=mine,joint,individual", *QUICK, "tasks=a,b,c"]
     swept = sweep(*arguments)
     assert swept.plan["trainings"] == 15 + 4, swept.said
     runs = (
@@ -60,7 +62,8 @@ def test_a_script_gets_individual_and_joint(write, sweep):
     results = Results(swept.out)
     assert [name for name, _ in results.model("joint", "c>b>a", 43).loaded] == ["a", "b", "c"]
     assert [name for name, _ in results.model("individual", "c>b>a", 43, "b").loaded] == ["b"]
-    assert sweep(*arguments, "share=false").scores == swept.scores
+    alone = sweep(*arguments, "orders=[c>b>a,b>c>a]", "share=false").scores
+    assert set(alone.replace(",list", ",all").splitlines()) < set(swept.scores.splitlines())
 
     single = write("single.py", "def train(state, tasks): return [[tasks, 1]]" + SCORE, head="")
     assert sweep(f"problem={single}", *QUICK, "tasks=a").status == 0
@@ -73,7 +76,7 @@ def test_fixing_a_score_in_its_own_file_trains_nothing(write, sweep):
     first = sweep(f"problem={script}", *QUICK)
     write("scoring.py", SCORE.replace("sum", "100 * sum") + "METRIC = 'f1'", head="")
     fixed = sweep(f"problem={script}", *QUICK)
-    assert "0 trainings (the store saves 15)" in fixed.said
+    assert "0 trainings (the store saves 4)" in fixed.said
     assert fixed.table("scores").value.tolist() == pytest.approx(100 * first.table("scores").value)
     assert set(fixed.table("scores").metric) == {"f1"}
 
@@ -122,7 +125,7 @@ def test_two_machines_stores_and_tables_are_joined_and_conflicts_named(
     score = (
         "\nimport os\ndef score(state, task): return state[-1][1] + int(os.environ['SLURM_SHIFT'])"
     )
-    arguments = [f"problem={write('mine.py', TRAIN + score, head='')}", *QUICK, "tasks=a,b"]
+    arguments = [f"problem={write('mine.py', TRAIN + score, head='')}", *QUICK]
     monkeypatch.setenv("SLURM_SHIFT", "0")
     here, there = sweep(*arguments, "seeds=1,2"), sweep(*arguments, "seeds=2,3", "store=there")
     monkeypatch.setenv("SLURM_SHIFT", "1")

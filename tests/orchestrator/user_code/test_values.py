@@ -109,6 +109,7 @@ def test_a_users_class(write, annotation, text, meant):
         ("store", "elsewhere"),
     ],
 )
+@pytest.mark.without_report
 def test_a_name_that_the_users_code_declares_stays_theirs(sweep, write, name, ours):
     write("s.py", SCRIPT.format(f"{name}=5", name))
     swept = sweep(*INLINE, f"{name}=7", f"orchestrator.{name}={ours}")

@@ -5,9 +5,11 @@ import json
 import pandas as pd
 import pytest
 
+from orchestrator import Results
 from orchestrator.study import load_study
 from orchestrator.study.layers import SHIPPED
 from tests.real_data import real_data
+from trainables.vqa.generated import GeneratedVQA
 from trainables.vqa.problem import VQA
 
 ROLES = ("vision", "language", "referee")
@@ -88,6 +90,22 @@ def test_sharing_changes_no_score_and_another_sweep_encodes_nothing(
     )
     assert set(first.itertuples(index=False)) == set(second.itertuples(index=False))
     assert trainings(inline(*small, "seeds=44", "tau=0.2", "orders=sample:1"))[0] == 3
+
+
+def test_a_question_about_a_new_image_gets_the_answer_that_it_was_scored_with(
+    inline, tiny_models, generated, monkeypatch
+):
+    monkeypatch.setattr(type(generated), "backbone", VQA.backbone)
+    models = [f"model.{role}={getattr(tiny_models, role)}" for role in ROLES]
+    small = ["train_images=12", "scoring_images=3", "train.epochs=1", "orders=sample:1"]
+    results = Results(inline("study=vqa_demo", *models, *small))
+    predictions = results.table("predictions").query("split == 'test'")
+    order = results.table("runs").order[0]
+    for _, row in predictions.groupby("method").head(2).iterrows():
+        image = GeneratedVQA(scoring_images=3).picture(row.task, "test", row["item"])
+        answer = results.model(row.method, order, row.seed, row.task).predict(image, row.question)
+        assert answer == ("" if row.predicted != row.predicted else row.predicted)
+    assert predictions.method.nunique() == 3
 
 
 # Right answers out of all, open and closed questions; worked out from the data sets' files alone.
