@@ -112,6 +112,8 @@ class Results:
         study = replace(load_study([f"study={self.out / 'study.yaml'}"]), name=self.plan["study"])
         if study.settings.space:
             raise InputError(f"a search's models are those of Results('{self.out / CHOSEN}')")
+        if study.is_experiment:
+            raise InputError(f"a benchmark's models are in Results('{self.out}/benchmarks/NAME')")
         store = Store(study.settings.store.path)
         if not store.check():
             raise InputError(f"there is no store at {store.location}; work where the sweep ran")

@@ -50,7 +50,7 @@ def run_study(study: Study) -> Ended:
         fetch_data([study])
         study = build_study(study.name, study.layers, study.arguments)
     space = SearchSpace(study) if study.settings.space else None
-    studies = list(space.studies({}).values()) if space else [study]
+    studies = [*(space.studies({}) if space else study.each_benchmark).values()]
     store = open_store(studies)
     site = find_site(study.settings.executor, study.settings.resources)
     print(site.headline)
@@ -74,7 +74,7 @@ def run_study(study: Study) -> Ended:
             write_plan(out, sweep)
         if study.settings.dry_run:
             check(preview)
-            write_planned_runs(out, graphs)
+            write_planned_runs(out, sampler.by_benchmark or {"": graphs[0]})
             print(f"Dry run: wrote {out / 'plan.json'} and planned_runs.csv, and trained nothing.")
             return Ended(out, True)
 
@@ -117,6 +117,11 @@ class Loop:
         self._lock = threading.Lock()
         self._round = self._ask_and_plan()
         assert self._round
+        while sampler.skips_stored_batches and self._round.title:
+            if any(plan.has_work for plan in self._round.plans):
+                break
+            self._round = self._ask_and_plan(self._round.scored())
+            assert self._round
         self.first_plans = self._round.plans
 
     def rounds(self, check: Callable[[Sequence[Plan]], None]) -> Iterator[Round]:

@@ -12,7 +12,7 @@ from orchestrator.pipeline import fetch_data
 from orchestrator.planning.graph import Graph
 from orchestrator.planning.nodes import Compute, Prepared, RunSpec
 from orchestrator.study import load_study
-from orchestrator.study.search_space import SearchSpace
+from orchestrator.study.tuning import studies_in
 from orchestrator.wording import count, size
 from trainables import Order
 
@@ -20,11 +20,7 @@ from trainables import Order
 @command(__doc__)
 def main(arguments: Sequence[str]) -> int:
     study = load_study(arguments)
-    studies = [study]
-    if study.settings.space:
-        space, studies = SearchSpace(study), []
-        for values in ({}, *space.probes()):
-            studies += space.studies(values, only_judged=False).values()
+    studies = studies_in(study)
     fetch_data(studies)
     # Planning knows a model by its files' content, so it is what fetches them.
     preparations: dict[str, Prepared] = {}

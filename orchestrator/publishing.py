@@ -9,15 +9,19 @@ import pandas as pd
 
 from orchestrator.execution.manifest import write_manifest
 from orchestrator.planning.costs import costs_of_finished
+from orchestrator.planning.explaining import notes_of
 from orchestrator.planning.graph import Graph, ScoredGraph
 from orchestrator.planning.timings import Timings, timings_file
 from orchestrator.report import Report, find, make_report, write_report
+from orchestrator.report.benchmarks import write_benchmarks
 from orchestrator.report.extras import extras_of
 from orchestrator.report.narrator import for_terminal
 from orchestrator.report.sensitivity import Sensitivity
 from orchestrator.report.settings import narrate_search, search_exhibits
+from orchestrator.report.tuning import trials_table, tuning_table, tuning_warnings
 from orchestrator.results.about import About, about_sweep
 from orchestrator.results.folder import (
+    BENCHMARKS,
     chosen_folder,
     write_failures,
     write_plan,
@@ -30,7 +34,7 @@ from orchestrator.results.outcomes import ExecutionSummary, Result, SweepInfo
 from orchestrator.results.predictions import write_predictions
 from orchestrator.results.reruns import ALL_STORED, note_replaced_scores
 from orchestrator.results.search_tables import search_tables, trial_table, write_optuna_database
-from orchestrator.results.tables import make_tables
+from orchestrator.results.tables import make_tables, run_table, score_table
 from orchestrator.store import Store
 from orchestrator.wording import count, duration, size
 from trainables import InputError
@@ -49,6 +53,8 @@ def publish(
     """Write the results folder. Returns what to say of the scores, and of the files."""
     if result.search:
         return _publish_search(out, sweep, result, summary, store)
+    if sweep.study.is_experiment:
+        return _publish_experiment(out, sweep, result, summary, store)
     if not result.scored.graph.runs:
         raise InputError(
             "the budget ended before one order was finished for every method and seed. The "
@@ -105,12 +111,8 @@ def _publish_search(
     reports, command = {}, search.space.command_for(search.chosen.values)
     picked = f"{search.chosen} was chosen for {search.space.method} on validation data."
     for variant, scored in result.tested.items():
-        folder, graph = chosen_folder(out, variant), scored.graph
-        folder.mkdir(parents=True, exist_ok=True)
-        chosen = sweep._replace(id=graph.id, study=graph.study, notes=[picked, *sweep.notes])
-        write_plan(folder, chosen)
-        # The plan's savings are the whole search's, so this report gives only what was spent.
-        about = replace(about_sweep(chosen, scored), compute={}, variant=variant)
+        folder, chosen = chosen_folder(out, variant), sweep._replace(notes=[picked, *sweep.notes])
+        about = replace(_begin_part(folder, chosen, scored), variant=variant)
         about = replace(about, commands=[*about.commands, f"{WITHOUT_THE_SPACE}\n{command}"])
         reports[variant] = _write_results(folder, about, scored, summary, store)
         write_report(folder, reports[variant], only=["summary.csv"])
@@ -119,7 +121,7 @@ def _publish_search(
     first = next(iter(reports.values()))
     judged = (method for method in first.findings.methods if method.name == search.space.method)
     is_idle = any(method.has_idle_seeds for method in judged)
-    found = Sensitivity(search, result.tested, store, is_idle)
+    found = Sensitivity(search, store, is_idle)
     told, exhibits = narrate_search(found, tested), search_exhibits(found, tested)
     tables = search_tables(result, {variant: own.summary for variant, own in tested.items()})
     exhibits.add_numbers("summary", tables["summary"])
@@ -145,6 +147,43 @@ def _publish_search(
     return "\n".join(["", picked, *scores, "", *told.warnings, *told.verdict]), "\n".join(files)
 
 
+def _publish_experiment(
+    out: Path, sweep: SweepInfo, result: Result, summary: ExecutionSummary, store: Store
+) -> tuple[str, str]:
+    """Each benchmark ends as a sweep of its own, in a folder inside the experiment's."""
+    write_logs(out, [], summary, store)
+    write_failures(out, summary)
+    if result.tunings:
+        write_table(out / "trials.csv", trials_table(result.tunings))
+    if not result.tested:
+        return "", f"Every trial failed, so nothing was tested.\nTrials   {out / 'trials.csv'}"
+    reports = {}
+    for name, scored in result.tested.items():
+        own = sweep._replace(notes=[*notes_of(scored.graph.study)])
+        about = replace(_begin_part(out / BENCHMARKS / name, own, scored), title=name)
+        reports[name] = _write_results(out / BENCHMARKS / name, about, scored, summary, store)
+    scores = {name: score_table(scored) for name, scored in result.tested.items()}
+    runs = {name: run_table(scored, scores[name]) for name, scored in result.tested.items()}
+    all_scores, all_runs = (
+        pd.concat(tables, names=["benchmark"]).reset_index("benchmark") for tables in (scores, runs)
+    )
+    warnings = [*note_replaced_scores(out, all_scores), *tuning_warnings(result.tunings)]
+    write_scores(out, all_scores)
+    write_table(out / "runs.csv", all_runs)
+    said = write_benchmarks(
+        out, sweep.study.name, reports, [tuning_table(result.tunings)], warnings
+    )
+    return f"\n{said}", f"Report   {out / 'report.html'}\nTable    {out / 'tables' / 'main.tex'}"
+
+
+def _begin_part(folder: Path, whole: SweepInfo, scored: ScoredGraph) -> About:
+    folder.mkdir(parents=True, exist_ok=True)
+    part = whole._replace(id=scored.graph.id, study=scored.graph.study)
+    write_plan(folder, part)
+    # The plan's savings are the whole's, so this report gives only what was spent.
+    return replace(about_sweep(part, scored), compute={})
+
+
 def _write_results(
     out: Path, about: About, scored: ScoredGraph, summary: ExecutionSummary, store: Store
 ) -> Report:
@@ -156,9 +195,16 @@ def _write_results(
         *note_replaced_scores(out, tables["scores"]),
         *items.notes,
     ]
+    own = {*scored.graph.nodes, *scored.graph.preparations}
+    failures = {
+        cause: [
+            str(node) for node in failure.nodes if own & {node.key, node.state and node.state.key}
+        ]
+        for cause, failure in summary.failures.items()
+    }
     about = replace(
         _with_warnings(about, warnings),
-        failures={cause: [*map(str, failure.nodes)] for cause, failure in summary.failures.items()},
+        failures={cause: stages for cause, stages in failures.items() if stages},
         compute={**about.compute, **_compute_spent(summary, tables["stages"])},
         stage_seconds=_stage_seconds(scored.graph, store),
     )

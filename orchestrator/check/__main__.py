@@ -21,9 +21,11 @@ def main(arguments: Sequence[str]) -> int:
     from orchestrator.check.contract import check
 
     passed = True
-    for name, fault in check(study):
-        print(f"{name}: FAILED\n  {fault}" if fault else f"{name}: passed", flush=True)
-        passed &= not fault
+    for benchmark, own in study.each_benchmark.items():
+        for method, fault in check(own):
+            name = f"{method} on {benchmark}" if study.benchmarks else method
+            print(f"{name}: FAILED\n  {fault}" if fault else f"{name}: passed", flush=True)
+            passed &= not fault
     return SUCCESS if passed else STAGES_FAILED
 
 

@@ -114,7 +114,6 @@ class Driver:
         self._longest["fit"] = (
             Timings.load(self._timings_file, store).seconds(StageKind("fit", 1)) or 0
         )
-        self.setup = Setup.of(first.plans, store, self.heartbeat.name, isolates(graph.study))
 
     def has_work(self) -> bool:
         """Whether there will be another job. When a round is done, this begins the next."""
@@ -168,7 +167,7 @@ class Driver:
         preparations = {
             node.key: self._preparations[node] for node in nodes if node.kind == "prepare"
         }
-        guard = self._guard if preparations or self._study.runs_user_code else None
+        guard = self._guard if preparations or self._runs_user_code else None
         code, seconds = self._study.code, self._seconds_to_begin()
         job = Job(code, nodes, preparations, kept, self.setup, job_id, guard, seconds)
         return sealed(job) if self.setup.forks else job
@@ -231,6 +230,8 @@ class Driver:
 
     def _begin(self, round_: Round) -> None:
         self._round, self._study = round_, round_.plans[0].graph.study
+        self._runs_user_code = any(plan.graph.study.runs_user_code for plan in round_.plans)
+        self.setup = Setup.of(round_.plans, self.store, self.heartbeat.name, isolates(self._study))
         preparations, nodes = pending(self._round.plans)
         for node in list(self._retries.waiting):  # The last round ran out of time.
             self._retries.drop(node)
@@ -241,7 +242,7 @@ class Driver:
             )
         if self._sends_files and self._study.code.named:  # A search's trials may name others.
             self.send_depends()
-        if self._study.runs_user_code:
+        if self._runs_user_code:
             self._seed_watch.expect(round_.plans)
         self._guard = self._provenance.begin(round_.plans)
         self._preparations = {prepared.node: prepared.preparation for prepared in preparations}
@@ -333,7 +334,7 @@ class Driver:
 
     def _cannot_score(self, failed: Node) -> bool:
         """Whether a user's code has never given a score. Training on would waste the night."""
-        if failed.kind != "score" or not self._study.runs_user_code or failed.name in self._scoring:
+        if failed.kind != "score" or not self._runs_user_code or failed.name in self._scoring:
             return False
         stored = (scores for plan in self._round.plans for scores in plan.stored.scores.values())
         wanted = {evaluation.key for evaluation in failed.evaluations}

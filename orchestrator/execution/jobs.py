@@ -46,7 +46,7 @@ WRONG_BUILD = ("driver on your system is too old", "no kernel image is available
 
 @dataclass(frozen=True)
 class Setup:
-    """What is the same for all the jobs of a sweep."""
+    """What is the same for all the jobs of a round."""
 
     compute: Compute
     store: Store
@@ -62,7 +62,8 @@ class Setup:
     """Its host and process, which a timeout must not end."""
     items_from: int
     """How many tasks a state must have learned for its item scores to be kept."""
-    metric: str
+    metrics: Sequence[str]
+    """The main one of each study."""
     forks: bool
     """Whether the study has Python code of the user's, which only the `runner` may call."""
     traces: bool
@@ -70,7 +71,7 @@ class Setup:
     @staticmethod
     def of(plans: Sequence[Plan], store: Store, heartbeat: str, forks: bool) -> "Setup":
         studies = [plan.graph.study for plan in plans]
-        study, settings = studies[0], studies[0].settings
+        settings = studies[0].settings
         return Setup(
             plans[0].graph.compute,
             store,
@@ -80,8 +81,8 @@ class Setup:
             settings.store.save_minutes * 60,
             read_seconds(settings.timeout or "") or None,
             (socket.gethostname(), os.getpid()),
-            0 if settings.predictions == "all" else len(study.tasks),
-            study.problem.metric,
+            0 if settings.predictions == "all" else min(len(study.tasks) for study in studies),
+            [*dict.fromkeys(study.problem.metric for study in studies)],
             forks,
             settings.trace_files,
         )

@@ -189,7 +189,8 @@ class _Worker(ABC):
 
     def _compare_with_first(self, node: Node, record: Json, held: Held) -> None:
         """A checkpoint may hold times and paths, so one that repeats every score is accepted."""
-        stored, metric = self.store.scores([node.key]).get(node.key, {}), self.setup.metric
+        stored, metrics = self.store.scores([node.key]).get(node.key, {}), self.setup.metrics
+        metric = max(metrics, key=lambda name: sum(name in scores for scores in stored.values()))
         before = {key: scores[metric] for key, scores in stored.items() if metric in scores}
         evaluations = [evaluation for evaluation in node.evaluations if evaluation.key in before]
         try:

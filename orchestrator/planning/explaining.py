@@ -26,14 +26,13 @@ def describe_plan(
 ) -> str:
     """`more_rows`, the sampler's and the site's, add to the usual rows or replace them."""
     unshared, max_gb = costs.trainings_unshared, study.settings.store.max_gb
-    better = "lower" if study.direction == "minimize" else "higher"
     again = f", {costs.trainings_evicted:,} of them again" if costs.trainings_evicted else ""
-    data = study.problem.describe_data(study.tasks)
+    of_benchmarks = {
+        f"{name}:": NEXT_LINE.join(f"{row:<8} {text}" for row, text in _rows_of(own).items())
+        for name, own in study.benchmarks.items()
+    }
     rows = {
-        **(_classes_row(study) if study.by_class else {"tasks": ", ".join(study.tasks)}),
-        **({"data": NEXT_LINE.join(data)} if data else {}),
-        "methods": ", ".join(study.methods),
-        "metric": f"{study.problem.metric}; {better} is better",
+        **(of_benchmarks or _rows_of(study)),
         "runs": f"{costs.runs:,}",
         "trainings": f"{costs.trainings:,}; sharing saves {unshared - costs.trainings:,} of "
         f"{unshared:,}",
@@ -59,6 +58,17 @@ def describe_plan(
     return "\n".join(lines)
 
 
+def _rows_of(study: Study) -> dict[str, str]:
+    data = study.problem.describe_data(study.tasks)
+    better = "lower" if study.direction == "minimize" else "higher"
+    return {
+        **(_classes_row(study) if study.by_class else {"tasks": ", ".join(study.tasks)}),
+        **({"data": NEXT_LINE.join(data)} if data else {}),
+        "methods": ", ".join(study.methods),
+        "metric": f"{study.problem.metric}; {better} is better",
+    }
+
+
 def _classes_row(study: Study) -> dict[str, str]:
     sizes = study.allowed.sizes
     of_steps = str(sizes[0]) if len({*sizes}) == 1 else ", ".join(map(str, sizes))
@@ -67,7 +77,7 @@ def _classes_row(study: Study) -> dict[str, str]:
 
 def notes_on(studies: Sequence[Study], plan: Plan) -> list[str]:
     """What a reader of the results should know. The plan and the report both show these."""
-    notes = list(dict.fromkeys(note for study in studies for note in _notes_on_study(study)))
+    notes = list(dict.fromkeys(note for study in studies for note in notes_of(study)))
     if plan.has_unobserved and plan.graph.study.runs_user_code:
         notes.append(
             "Some stored results are from a release that ran all stages in one process, and "
@@ -77,7 +87,7 @@ def notes_on(studies: Sequence[Study], plan: Plan) -> list[str]:
     return notes
 
 
-def _notes_on_study(study: Study) -> Iterator[str]:
+def notes_of(study: Study) -> Iterator[str]:
     problem, methods = study.problem, study.methods
     yield from problem.notes(study.tasks)
     for method in methods.values():

@@ -14,7 +14,7 @@ from orchestrator.results.folder import claimed
 from orchestrator.study import Study
 from orchestrator.study.commands import find_named_files
 from orchestrator.study.schema import QUALIFIER
-from orchestrator.study.search_space import SearchSpace
+from orchestrator.study.tuning import studies_in
 from orchestrator.study.yaml_files import read_yaml
 from trainables import InputError, digest, user_code
 
@@ -60,15 +60,9 @@ def submit(study: Study, cluster: Path) -> int:
 
 
 def _files_to_send(study: Study) -> dict[str, str]:
-    if not study.problem.uses_torch:
-        trials = [study]
-        if study.settings.space:  # Its values may name files too.
-            space = SearchSpace(study)
-            trials += [
-                trial for values in space.listed() for trial in space.studies(values).values()
-            ]
-        for trial in trials:
-            find_named_files(trial)
+    if not all(own.problem.uses_torch for own in study.each_benchmark.values()):
+        for varied in studies_in(study):  # A space's values may name files too.
+            find_named_files(varied)
     packed = user_code.pack(study.input_files)
     # A path that was typed in full is the user's word that every machine has it.
     typed = json.dumps(study.layers, ensure_ascii=False)

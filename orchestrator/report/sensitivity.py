@@ -27,7 +27,7 @@ from orchestrator.statistics.intervals import (
 )
 from orchestrator.statistics.scores import direction_in, metric_bounds, score_bounds
 from orchestrator.store import Store
-from orchestrator.study.space import Range
+from orchestrator.study.space import Range, end_of
 
 EDGE_OF_RANGE = 0.05
 """The share of a range, at either end, that counts as its edge."""
@@ -60,12 +60,10 @@ class Sensitivity:
     `difference` is from the centre, and `margin` is half the width of its paired 95% interval.
     """
 
-    def __init__(
-        self, search: Search, tested: Mapping[str, ScoredGraph], store: Store, has_idle_seeds: bool
-    ) -> None:
+    def __init__(self, search: Search, store: Store, has_idle_seeds: bool) -> None:
         assert search.chosen
         self.search, self.space, self.chosen = search, search.space, search.chosen
-        self.settings, self._tested, self._store = search.space.settings, tested, store
+        self.settings, self._store = search.space.settings, store
         self._has_idle_seeds = has_idle_seeds
         """Seeds that change next to nothing are no samples, and give no band and no test."""
         self.complete = [trial for trial in search.trials if trial.state == "complete"]
@@ -104,7 +102,7 @@ class Sensitivity:
         """The study's other methods, as they ran beside the chosen trial."""
         rows = [
             {"method": method, **row}
-            for variant, scored in self._tested.items()
+            for variant, scored in self.search.beside.items()
             for method in scored.graph.study.methods
             if method != self.space.method
             for row in self._against_centre(self._scores_of({variant: scored}, method))
@@ -215,11 +213,7 @@ class Sensitivity:
             share = (value - low) / (high - low)
             is_inside = EDGE_OF_RANGE <= share <= 1 - EDGE_OF_RANGE
             return "" if is_inside else "lowest" if share < 0.5 else "highest"
-        tried = {trial.values[path] for trial in self.search.trials}
-        if len(tried) < 2 or not {*map(type, tried)} <= {int, float}:
-            return ""
-        # A weight of zero turns its term off, and nothing lies beyond that.
-        return "highest" if chosen == max(tried) else "lowest" if 0 != chosen == min(tried) else ""
+        return end_of(chosen, [trial.values[path] for trial in self.search.trials])
 
 
 def _f_test(values: pd.DataFrame, groups: pd.Series) -> float:

@@ -6,7 +6,7 @@ import csv
 import errno
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -112,20 +112,15 @@ def write_plan(out: Path, sweep: SweepInfo) -> None:
         file.write_text(yaml.safe_dump(study.resolved, sort_keys=False))
 
 
-def write_planned_runs(out: Path, graphs: Iterable[Graph]) -> None:
-    """For someone who wants only the design, and runs it in a loop of their own."""
-    rows = dict.fromkeys(
-        (run.method, run.seed, ">".join(run.order), run.source, run.block)
-        for graph in graphs
-        for run in graph.runs
-    )
-    with (
-        replacing(out / "planned_runs.csv") as path,
-        path.open("w", -1, "utf-8", newline="") as file,
-    ):
-        csv.writer(file).writerows(
-            [("method", "seed", "order", "order_source", "order_block"), *rows]
-        )
+def write_planned_runs(out: Path, graphs: Mapping[str, Graph]) -> None:
+    """For someone who wants only the design. The graphs are by benchmark, or one has no name."""
+    rows: list[Sequence[object]] = [
+        ("benchmark", "method", "seed", "order", "order_source", "order_block")
+    ]
+    for name, graph in graphs.items():
+        rows += [(name, *run.name[:2], run.order, run.source, run.block) for run in graph.runs]
+    with replacing(out / "planned_runs.csv") as path, path.open("w", encoding="utf-8") as file:
+        csv.writer(file, lineterminator="\n").writerows(row["" in graphs :] for row in rows)
 
 
 def write_scores(out: Path, scores: pd.DataFrame, about: About | None = None) -> None:

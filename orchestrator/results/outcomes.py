@@ -16,7 +16,7 @@ from trainables import Json
 if TYPE_CHECKING:  # Both are slow to load, and a dry run needs neither.
     import optuna
 
-    from orchestrator.results.trials import Trial
+    from orchestrator.results.trials import Trial, Tuning
 
 
 class SweepInfo(NamedTuple):
@@ -37,19 +37,23 @@ class Search(NamedTuple):
     """Those that have finished, by number."""
     optuna: optuna.Study
     chosen: Trial | None
+    beside: Mapping[str, ScoredGraph]
+    """By variant: the chosen trial's runs, with those of the other methods."""
 
 
 class Result(NamedTuple):
     tested: Mapping[str, ScoredGraph]
-    """The runs with test scores, by variant: a sweep's, or those of a search's chosen trial.
+    """The runs with test scores, by benchmark or by a search's variant.
 
-    A sweep has one variant, whose name is empty.
+    A plain sweep has one, whose name is empty.
     """
     ending: Sequence[str] = ()
     """Sentences on why a sample that grew ended where it did."""
     found_orders: Sequence[Mapping[str, Json]] = ()
     """See `About.found`."""
     search: Search | None = None
+    tunings: Mapping[tuple[str, str], Tuning] = {}
+    """By benchmark and method."""
 
     @property
     def scored(self) -> ScoredGraph:

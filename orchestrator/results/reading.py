@@ -130,13 +130,15 @@ def read_table(path: Path) -> pd.DataFrame:
 
 
 def count_changed_scores(earlier: Path, scores: pd.DataFrame) -> int:
-    """How many values in a scores.csv of ours are now other, to the last digit."""
+    """How many values in a scores.csv of ours are now gone or other, to the last digit."""
     try:
         before = pd.read_csv(earlier, usecols=REQUIRED_COLUMNS, dtype=str, na_filter=False)
         before["value"] = before.value.map(float)
     except ValueError:  # It is no longer our table, as after saving it from a spreadsheet.
         return 0
-    both = before.merge(scores[KEY_COLUMNS].astype(str).assign(now=scores.value), on=KEY_COLUMNS)
+    both = before.merge(
+        scores[KEY_COLUMNS].astype(str).assign(now=scores.value), "left", KEY_COLUMNS
+    )
     # A search's table has a row for each trial, so a score is changed if it matches none.
     same = (both.value == both.now).groupby([both[name] for name in REQUIRED_COLUMNS]).any()
     return int((~same).sum())

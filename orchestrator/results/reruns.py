@@ -66,9 +66,9 @@ def note_replaced_scores(out: Path, scores: pd.DataFrame) -> list[str]:
     names = (out / f"scores.replaced-{number}.csv" for number in itertools.count(1))
     kept = aside.rename(next(name for name in names if not name.exists()))
     return [
-        f"The numbers have changed: this folder held other values for {count(changed, 'score')} "
-        f"of the same runs. The earlier table is kept as {kept.name}. Something that is in no key "
-        "differs, such as the machine, or the code does not repeat itself."
+        f"The numbers have changed: this folder held {count(changed, 'score')} that it now has "
+        f"otherwise, or not at all. The earlier table is kept as {kept.name}. If you changed "
+        "nothing, then the machine differs, or the code does not repeat itself."
     ]
 
 

@@ -1,17 +1,17 @@
 """The trials of a hyper-parameter search, and how good each is on validation data."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import pandas as pd
 
 from orchestrator.planning.graph import ScoredGraph
 from orchestrator.results.tables import run_table, score_table
 from orchestrator.statistics.scores import BLOCK_COLUMN, better_sign
-from orchestrator.study.search_space import Values
+from orchestrator.study.search_space import SearchSpace, Values
 from orchestrator.study.space import Space
 from trainables import Direction, InputError, Json
 
@@ -28,9 +28,21 @@ class Trial:
     runs: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     """The scores of each run, for each variant."""
     scored: Mapping[str, ScoredGraph] = field(default_factory=dict)
+    size: int = 0
+    """In a tuning, how many runs it got."""
 
     def __str__(self) -> str:
         return " ".join(f"{path}={shown_value(value)}" for path, value in self.values.items())
+
+
+class Tuning(NamedTuple):
+    """Of one method on one benchmark."""
+
+    space: SearchSpace
+    trials: Sequence[Trial]
+    chosen: Trial | None
+    edges: Mapping[str, str]
+    """The settings whose chosen value is the lowest or the highest that was tried, and which."""
 
 
 def shown_value(value: Json) -> str:

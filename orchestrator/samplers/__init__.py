@@ -22,6 +22,10 @@ def make_sampler(
     study: Study, space: SearchSpace | None, compute: Compute, clock: Clock
 ) -> Sampler:
     """Each is imported only if it is used, since Optuna and SciPy take seconds to load."""
+    if study.is_experiment:
+        from orchestrator.samplers.experiment import Experiment
+
+        return Experiment(study, compute)
     if space:
         from orchestrator.samplers.optuna import OptunaSampler
 

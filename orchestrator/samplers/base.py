@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
@@ -40,10 +40,14 @@ class Sampler(ABC):
     """Two sweeps with one id have the same results. It names the results folder."""
     grows = False
     """Whether the runs that are reported may be more than those of the first batch."""
+    skips_stored_batches = False
+    """Whether the printed plan is of the first batch that has work, or else of the last."""
     preview: Sequence[Graph] = ()
     """The runs whose cost the printed plan gives, if those of the first batch would mislead."""
     as_given: Sequence[Graph] = ()
     """The study as the user gave it, if the sampler varies it. Edits are sought here."""
+    by_benchmark: Mapping[str, Graph] = {}
+    """The same of an experiment, by name."""
 
     @abstractmethod
     def batches(self) -> Batches[None]:

@@ -2,7 +2,7 @@
 
 A few trials are open at a time. With TPE each first runs a few of its orders, and is pruned if it
 is below the median there. The last batch is the chosen trial with every method of the study, and
-only that one is scored on test data.
+only that one is scored on test data, with other seeds.
 """
 
 from collections.abc import Sequence
@@ -33,19 +33,43 @@ from trainables import digest, literal
 STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
 
 
+def create_optuna_study(space: SearchSpace, at_random: int) -> optuna.Study:
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    higher_is_better = better_sign(space.settings.score, space.study.direction) > 0
+    return optuna.create_study(
+        direction="maximize" if higher_is_better else "minimize",
+        sampler=optuna.samplers.TPESampler(seed=space.settings.seed, n_startup_trials=at_random),
+        pruner=optuna.pruners.MedianPruner(n_startup_trials=at_random),
+    )
+
+
+def distributions_of(space: SearchSpace) -> dict[str, BaseDistribution]:
+    found: dict[str, BaseDistribution] = {}
+    for path, axis in space.axes.items():
+        if not isinstance(axis, Range):
+            default = [space.defaults[path]] * (space.settings.mode == "one_at_a_time")
+            found[path] = CategoricalDistribution(list(dict.fromkeys([*axis, *default])))
+        elif isinstance(axis.low, int):
+            found[path] = IntDistribution(axis.low, int(axis.high), log=axis.log)
+        else:
+            found[path] = FloatDistribution(axis.low, axis.high, log=axis.log)
+    return found
+
+
 class OptunaSampler(Sampler):
     def __init__(self, space: SearchSpace, compute: Compute) -> None:
         self.space, self.settings, self.compute = space, space.settings, compute
         self._is_tpe = self.settings.mode == "tpe"
         listed = space.listed()
         self._budget = self.settings.points if self._is_tpe else len(listed)
-        self._optuna = self._create_optuna_study()
+        self._optuna = create_optuna_study(space, max(3, min(10, self.settings.points // 3)))
         for values in listed:
             self._optuna.enqueue_trial(dict(values))
 
         self._finished: list[Trial] = []
         self._chosen: Trial | None = None
-        self._chosen_runs: dict[str, ScoredGraph] = {}
+        self._beside: dict[str, ScoredGraph] = {}
+        self._tested: dict[str, ScoredGraph] = {}
 
         at_defaults = space.studies({}, only_judged=False).values()
         self.as_given = [Graph(study, compute) for study in at_defaults]
@@ -54,7 +78,7 @@ class OptunaSampler(Sampler):
             self.preview = self._graphs({})
 
     def batches(self) -> Batches[None]:
-        distributions = {path: self._distribution(path) for path in self.space.axes}
+        distributions = distributions_of(self.space)
         at_once = self.settings.parallel if self._is_tpe else self._budget
         for done in range(0, self._budget, at_once):
             end = min(done + at_once, self._budget)
@@ -72,14 +96,18 @@ class OptunaSampler(Sampler):
 
         if any(trial.state == "complete" for trial in self._finished):
             self._chosen = self._finished[self._optuna.best_trial.number]
-            studies = self.space.studies(self._chosen.values, only_judged=False).values()
-            graphs = [Graph(study, self.compute) for study in studies]
-            scored = yield Batch(graphs, "the chosen trial")
-            self._chosen_runs = dict(zip(self.space.variants, scored, strict=True))
+            # The sensitivity figure needs the other methods on the trials' own seeds.
+            beside = self.space.studies(self._chosen.values, only_judged=False).values()
+            graphs = [Graph(study, self.compute, ["val"]) for study in beside]
+            tested = self.space.tested(self._chosen.values).values()
+            graphs += [Graph(study, self.compute) for study in tested]
+            scored = iter((yield Batch(graphs, "the chosen trial")))
+            self._beside = {name: next(scored) for name in self.space.variants}
+            self._tested = {name: next(scored) for name in self.space.variants}
 
     def result(self, running: Sequence[ScoredGraph] = ()) -> Result:
-        search = Search(self.space, list(self._finished), self._optuna, self._chosen)
-        return Result(self._chosen_runs, search=search)
+        search = Search(self.space, list(self._finished), self._optuna, self._chosen, self._beside)
+        return Result(self._tested, search=search)
 
     def describe(self, graphs: Sequence[Graph]) -> dict[str, str]:
         space, runs = self.space, count(sum(len(graph.runs) for graph in graphs), "run")
@@ -89,7 +117,9 @@ class OptunaSampler(Sampler):
         if others := [name for name in space.study.methods if name != space.method]:
             counted = {node for graph in graphs for node in graph.nodes.values()}
             every = {node for graph in self.as_given for node in graph.nodes.values()}
-            further = count(sum(node.trains for node in every - counted), "further training")
+            further = count(
+                sum(node.trains for node in [*every, *every - counted]), "further training"
+            )
             methods += f"; then {', '.join(others)} beside the chosen trial, in about {further}"
         return {
             "search": f"{self.settings.mode} over {', '.join(space.axes)}: {trials} trials",
@@ -97,16 +127,6 @@ class OptunaSampler(Sampler):
             "methods": methods,
             "runs": f"{runs} for {scope}; then the chosen trial is tested",
         }
-
-    def _create_optuna_study(self) -> optuna.Study:
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        at_random = max(3, min(10, self.settings.points // 3))
-        higher_is_better = better_sign(self.settings.score, self.space.study.direction) > 0
-        return optuna.create_study(
-            direction="maximize" if higher_is_better else "minimize",
-            sampler=optuna.samplers.TPESampler(seed=self.settings.seed, n_startup_trials=at_random),
-            pruner=optuna.pruners.MedianPruner(n_startup_trials=at_random),
-        )
 
     def _judged(
         self, trials: list[Trial], title: str, first_orders: int | None = None
@@ -135,16 +155,6 @@ class OptunaSampler(Sampler):
         if first_orders:
             studies = [replace(it, design=it.design.shortened(first_orders)) for it in studies]
         return [Graph(study, self.compute, ["val"]) for study in studies]
-
-    def _distribution(self, path: str) -> BaseDistribution:
-        axis = self.space.axes[path]
-        if not isinstance(axis, Range):
-            if self.settings.mode == "one_at_a_time":
-                axis = [*axis, self.space.defaults[path]]
-            return CategoricalDistribution(list(dict.fromkeys(axis)))
-        if isinstance(axis.low, int):
-            return IntDistribution(axis.low, int(axis.high), log=axis.log)
-        return FloatDistribution(axis.low, axis.high, log=axis.log)
 
     def _make_id(self) -> str:
         space = self.space

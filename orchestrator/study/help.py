@@ -11,6 +11,7 @@ from orchestrator.study.layers import (
     SHIPPED,
     SHIPPED_SPACES,
     Layer,
+    benchmark_layers,
     shipped_description,
     space_layers,
 )
@@ -31,6 +32,7 @@ methods=FILE.py:Class, or problem=FILE.py:Class.
 def help_text(arguments: Sequence[str]) -> str:
     user_code.begin()
     study, layers = read_layers(arguments)
+    layers = next(iter(benchmark_layers(layers).values()), layers)
     problem = problem_of(layers)
     methods = methods_of(problem, layers)
     merged = merged_values(layers, problem, methods)

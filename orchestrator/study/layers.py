@@ -39,11 +39,25 @@ def file_layers(study: str, beside: Path = Path(), extended_by: Sequence[Path] =
     file, layer = _read("study", study, SHIPPED, beside)
     if file in extended_by:
         raise InputError(f"{file} extends itself")
+    if study in SHIPPED:  # It never means a setting of the user's.
+        ours = keys(SweepSettings).keys() - RESERVED
+        layer = {f"{QUALIFIER}.{key}" if key in ours else key: layer[key] for key in layer}
+    return _layers_of(layer, file, extended_by)
+
+
+def _layers_of(
+    layer: Layer, file: Path, extended_by: Sequence[Path], beneath: Sequence[Layer] = ()
+) -> list[Layer]:
+    """What a file says, or one of its benchmarks."""
+    if isinstance(layer.get(QUALIFIER), dict):
+        layer |= {f"{QUALIFIER}.{key}": value for key, value in layer.pop(QUALIFIER).items()}
+    layer = {_bare(str(key)): value for key, value in layer.items()}
+    benchmarks = {key: layer.pop(key) for key in [*layer] if key.split(".")[0] == "benchmarks"}
     if isinstance(layer.get("depends"), str | list):
         layer["depends"] = _beside(layer["depends"], file.parent)
     base = layer.pop("extends", None)
     layers = file_layers(str(base), file.parent, [*extended_by, file]) if base else []
-    problems = [part["problem"] for part in [*layers, layer] if "problem" in part]
+    problems = [part["problem"] for part in [*beneath, *layers, layer] if "problem" in part]
     if problems[-1:] == [COMMAND]:
         # A command finds its files by starting beside them, and its text is part of the keys.
         layer |= {key: _with_code_beside(layer[key], file.parent) for key in {"metrics"} & {*layer}}
@@ -57,10 +71,45 @@ def file_layers(study: str, beside: Path = Path(), extended_by: Sequence[Path] =
         layer = _with_code_beside(layer, file.parent)
     if isinstance(layer.get("space"), str):
         layers += space_layers(layer.pop("space"), [*layers, layer], file.parent)
-    if study in SHIPPED:  # It never means a setting of the user's.
-        ours = keys(SweepSettings).keys() - RESERVED
-        layer = {f"{QUALIFIER}.{key}" if key in ours else key: layer[key] for key in layer}
-    return layers + _undotted(layer)
+    layers += _undotted(layer)
+    for part in _undotted(benchmarks) if benchmarks else ():
+        layers.append(with_benchmarks_read(part, layers, file, extended_by))
+    return layers
+
+
+def with_benchmarks_read(
+    layer: Layer, beneath: Sequence[Layer], file: Path, extended_by: Sequence[Path] = ()
+) -> Layer:
+    """Each benchmark becomes layers, so that a cluster needs none of the files."""
+    if not isinstance(layer.get("benchmarks"), dict):
+        return layer
+    read: Layer = {}
+    for name, changes in layer["benchmarks"].items():
+        if not isinstance(changes, dict | None):
+            raise InputError(f"benchmarks.{name} must hold settings, as in {{extends: {changes}}}")
+        own = dict(changes or {})
+        base = own.pop("extends", None)
+        under = file_layers(str(base), file.parent, [*extended_by, file]) if base else []
+        over = _layers_of(own, file, extended_by, [*under, *beneath])
+        read[name] = None if changes is None else {"under": under, "over": over}
+    return {"benchmarks": read}
+
+
+def benchmark_layers(layers: Sequence[Layer]) -> dict[str, list[Layer]]:
+    """What a benchmark extends lies beneath the study, and its own changes over their file's."""
+    common: list[Layer] = []
+    found: dict[str, list[Layer]] = {}
+    for layer in layers:
+        if not isinstance(layer.get("benchmarks"), dict):
+            for own in (common, *found.values()):
+                own.append(layer)
+            continue
+        for name, part in layer["benchmarks"].items():
+            if part is None:
+                found.pop(name, None)
+            else:
+                found[name] = [*part["under"], *found.get(name, common), *part["over"]]
+    return found
 
 
 def space_layers(space: str, study: Sequence[Layer], beside: Path = Path()) -> list[Layer]:
@@ -167,9 +216,7 @@ def _read(what: str, name: str, shipped: Mapping[str, Path], beside: Path) -> tu
     layer = read_yaml(file, TextLoader) or {}
     if not isinstance(layer, dict):
         raise InputError(f"{file} must hold lines of `key: value`")
-    if isinstance(layer.get(QUALIFIER), dict):
-        layer |= {f"{QUALIFIER}.{key}": value for key, value in layer.pop(QUALIFIER).items()}
-    return file, {_bare(str(key)): value for key, value in layer.items()}
+    return file, layer
 
 
 @contextmanager

@@ -8,7 +8,15 @@ from pathlib import Path
 from orchestrator.places import absolute, copy_of, is_s3, shared
 from orchestrator.study.commands import with_programs_apart
 from orchestrator.study.fields import SEE_HELP, build, dotted, keys, leaves, listed, plain
-from orchestrator.study.layers import Layer, argument_layer, file_layers, merge, space_layers
+from orchestrator.study.layers import (
+    Layer,
+    argument_layer,
+    benchmark_layers,
+    file_layers,
+    merge,
+    space_layers,
+    with_benchmarks_read,
+)
 from orchestrator.study.orders import choose_orders
 from orchestrator.study.registry import (
     check_metrics,
@@ -38,6 +46,11 @@ DEFAULT_STUDY = "demo"
 # Task names stand in file names, MLflow's metric names and spreadsheet cells.
 TASK_NAME = re.compile(r"\w([\w .-]{0,48}\w)?|-\d+")
 MAX_CLASSES = 100_000
+COMMON = (
+    *("store", "out", "dry_run", "executor", "cluster", "resources", "mlflow", "timeout"),
+    *("predictions", "depends", "ignore_changes", "trace_files"),
+)
+"""The settings that are of a whole experiment, and not of one benchmark."""
 
 
 def load_study(arguments: Sequence[str]) -> Study:
@@ -47,6 +60,43 @@ def load_study(arguments: Sequence[str]) -> Study:
 
 
 def build_study(name: str, layers: Sequence[Layer], arguments: Sequence[str]) -> Study:
+    benchmarks = {}
+    for benchmark, own in benchmark_layers(layers).items():
+        if not TASK_NAME.fullmatch(benchmark):
+            raise InputError(f"rename the benchmark '{benchmark}': it must do as a folder's name")
+        try:
+            benchmarks[benchmark] = _build(name, own, arguments)
+        except InputError as error:
+            raise InputError(f"in the benchmark {benchmark}: {error}") from None
+    study = _joined(benchmarks, layers) if benchmarks else _build(name, layers, arguments)
+    for own in study.each_benchmark.values():
+        settings = own.settings
+        if settings.tune and settings.space:
+            raise InputError("tune: and space= both choose settings, so pass null for one of them")
+        if study.is_experiment and (settings.budget or settings.until.width):
+            raise InputError("with benchmarks: or tune:, the orders are fixed: no budget or until")
+    return study
+
+
+def _joined(benchmarks: Mapping[str, Study], layers: Sequence[Layer]) -> Study:
+    """One cluster runs them all, so a benchmark that needs no GPU gets one if another does."""
+    host = max(benchmarks.values(), key=lambda study: study.settings.resources.gpus != 0)
+    for name, study in benchmarks.items():
+        ours, theirs = (dotted(plain(each.settings)) for each in (host, study))
+        theirs["resources.gpus"] = theirs["resources.gpus"] or ours["resources.gpus"]
+        for path in ours.keys() & theirs:
+            if path.partition(".")[0] in COMMON and ours[path] != theirs[path]:
+                raise InputError(
+                    f"{name} has another {path} than other benchmarks. Set it for all."
+                )
+    resolved = {"benchmarks": {name: study.resolved for name, study in benchmarks.items()}}
+    copies = {url: copy for study in benchmarks.values() for url, copy in study.data_copies.items()}
+    return replace(
+        host, layers=layers, resolved=resolved, data_copies=copies, benchmarks=benchmarks
+    )
+
+
+def _build(name: str, layers: Sequence[Layer], arguments: Sequence[str]) -> Study:
     layers = with_programs_apart(layers)
     problem_class = problem_of(layers)
     method_classes = methods_of(problem_class, layers)
@@ -93,10 +143,11 @@ def build_study(name: str, layers: Sequence[Layer], arguments: Sequence[str]) ->
 
     # With its `out`, a changed copy of study.yaml would be refused.
     sweep = plain(replace(settings, out=None, dry_run=False))
-    sweep["space"] = _with_numbers(sweep["space"])
+    sweep |= {key: _with_numbers(sweep[key]) for key in ("space", "tune")}
+    del sweep["benchmarks"]
     taken = _users_names(problem_class, method_classes)
     # A bare `depends` would be looked for beside study.yaml.
-    sweep[QUALIFIER] = {key: sweep.pop(key) for key in sorted({*taken, "depends"})}
+    sweep[QUALIFIER] = {key: sweep.pop(key) for key in sorted({*taken, "depends"} & {*sweep})}
     resolved = {**plain(problem), **sweep, **urls, **plain(methods)}
     return Study(
         name,
@@ -184,7 +235,7 @@ def read_layers(arguments: Sequence[str]) -> tuple[str, list[Layer]]:
     spaces = [layer.pop("space") for layer in typed if isinstance(layer.get("space"), str)]
     if spaces:
         layers += space_layers(spaces[-1], [*layers, *typed])
-    return source, layers + typed
+    return source, layers + [with_benchmarks_read(part, layers, Path("-")) for part in typed]
 
 
 def merged_values(
@@ -225,8 +276,9 @@ def _spelled_out(of_sweep: Layer, metric: str) -> Layer:
         whole["direction"] = {name: read_direction(word) for name, word in by_metric.items()}
     if isinstance(labels := whole.get("labels"), dict):  # A name may hold dots.
         whole["labels"] = dotted(labels)
-    if isinstance(space := whole.get("space"), dict) and isinstance(space.get("settings"), dict):
-        whole["space"] = space | {"settings": dict(by_path(space["settings"]))}
+    for key in ("space", "tune"):
+        if isinstance(space := whole.get(key), dict) and isinstance(space.get("settings"), dict):
+            whole[key] = space | {"settings": dict(by_path(space["settings"]))}
     return whole
 
 

@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -11,7 +11,7 @@ from typing import Any, Literal
 from orchestrator.study.allowed import AllowedOrders
 from orchestrator.study.designs import OrderDesign
 from orchestrator.study.phrases import DESIGNS, SAMPLERS, Budget, Orders, read_seconds
-from orchestrator.study.space import Space
+from orchestrator.study.space import Space, Tune
 from trainables import (
     AS_TEXT,
     Direction,
@@ -175,6 +175,10 @@ class SweepSettings(Settings):
         False, "Put real test items, with their pictures, into the report and MLflow."
     )
     space: Space | None = setting(None, "A hyper-parameter search: space=NAME or a YAML file.")
+    benchmarks: dict[str, Any] = setting(
+        dict, "Changes to the study by name, each with a column in the main table.", **AS_TEXT
+    )
+    tune: Tune | None = setting(None, "Tune each method on each benchmark, before the study runs.")
     compare_with: str | None = setting(
         None, "The method that every other is compared with; null to compare all pairs."
     )
@@ -240,6 +244,18 @@ class Study:
     code: user_code.Code
     data_copies: Mapping[str, Path]
     """For each S3 URL among the problem's settings, the local folder that the problem was given."""
+    benchmarks: Mapping[str, "Study"] = field(default_factory=dict)
+    """If it has any, most of its other fields are those of one of them."""
+
+    @property
+    def each_benchmark(self) -> Mapping[str, "Study"]:
+        """A study without `benchmarks:` is its own only one."""
+        return self.benchmarks or {self.name: self}
+
+    @property
+    def is_experiment(self) -> bool:
+        """Whether it ends in a table with a column for each benchmark."""
+        return bool(self.benchmarks or self.settings.tune) and not self.settings.space
 
     @property
     def orders(self) -> Mapping[Order, str]:

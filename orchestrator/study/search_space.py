@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 
@@ -20,6 +20,9 @@ from trainables import InputError, Json
 
 Values = Mapping[str, Json]
 """A value for each of the space's settings."""
+OTHER_SEEDS = 500_000
+"""Between the seeds that choose settings and those that test them. The luck that won a trial the
+choice would else flatter its test scores too."""
 
 
 class SearchSpace:
@@ -33,8 +36,13 @@ class SearchSpace:
             )
         self.axes = self.settings.axes()
         self.method = self._judged_method()
-        self.variants = self.settings.variants() or {"": {}}
-        """What each variant changes in the study. Every trial runs all the variants."""
+        lines = {name: [*study.layers, it] for name, it in self.settings.variants().items()}
+        if lines and study.benchmarks:
+            raise InputError("a search runs on the benchmarks, so leave out space.lines")
+        benchmarks = {name: own.layers for name, own in study.benchmarks.items()}
+        self.variants = lines or benchmarks or {"": study.layers}
+        """The layers of each. Every trial runs all the variants."""
+        self._layers = next(iter(benchmarks.values()), study.layers)
         for name in self.settings.variants():
             if not TASK_NAME.fullmatch(name):
                 raise InputError(f"rename '{name}' in space.lines: it must do as a folder's name")
@@ -42,7 +50,10 @@ class SearchSpace:
         self._studies: dict[str, dict[str, Study]] = {}
         for path, axis in self.axes.items():
             # As the setting's type reads them, so that 10, 10.0 and "10" are one value.
-            typed = [self._value(self._vary({path: value}, {}), path) for value in _values(axis)]
+            typed = [
+                self._value(self._vary({path: value}, self._layers), path)
+                for value in _values(axis)
+            ]
             if any(isinstance(value, list | dict) for value in typed):
                 raise InputError(f"{path} holds several values, so a space cannot vary it")
             if isinstance(axis, Range):
@@ -77,10 +88,18 @@ class SearchSpace:
         trial = repr([values, methods])
         if trial not in self._studies:
             self._studies[trial] = {
-                name: self._vary(values, variant | methods)
-                for name, variant in self.variants.items()
+                name: self._vary(values, [*layers, methods])
+                for name, layers in self.variants.items()
             }
         return self._studies[trial]
+
+    def tested(self, values: Values) -> dict[str, Study]:
+        """The chosen trial beside the other methods, on seeds that no trial saw."""
+        return {
+            name: self._vary(values, [*self.variants[name], {QUALIFIER: {"seeds": seeds}}])
+            for name, study in self.studies(values).items()
+            for seeds in [[seed + OTHER_SEEDS for seed in study.settings.seeds]]
+        }
 
     def spelled(self, path: str) -> str:
         """A method's setting with the judged method's name before it, so that it moves no other."""
@@ -102,11 +121,13 @@ class SearchSpace:
         for path, value in values.items():
             text = value if isinstance(value, str) else json.dumps(value)
             kept.append(f"{self.spelled(path)}={text}")
+        seeds = ",".join(str(seed + OTHER_SEEDS) for seed in self.study.settings.seeds)
+        kept.append(f"{QUALIFIER}." * ("seeds" in self.study.users_names) + f"seeds={seeds}")
         return replace(self.study, arguments=kept).command
 
-    def _vary(self, values: Values, variant: Layer) -> Study:
+    def _vary(self, values: Values, layers: Sequence[Layer]) -> Study:
         varied = [nested(self.spelled(path), value) for path, value in values.items()]
-        layers = [*self.study.layers, variant, *varied, {"space": None}]
+        layers = [*layers, *varied, {"space": None}]
         study = build_study(self.study.name, layers, self.study.arguments)
         # An equal problem has read and hashed its data already.
         if study.problem not in self._problems:

@@ -1,6 +1,6 @@
 """A hyper-parameter space: which settings to vary, and how to judge a trial."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -80,6 +80,28 @@ class Space(Settings):
                     f"{path} needs a list of values: only space.mode=tpe takes a range"
                 )
         return axes
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tune(Settings):
+    settings: dict[str, Any] = setting(
+        dict,
+        "Values or a range, for SETTING of every method that has it or for METHOD.SETTING.",
+        **AS_TEXT,
+    )
+    trials: int = setting(12, "For each method on each benchmark.", ge=2, le=MAX_TRIALS)
+    runs: int = setting(12, "Runs with a seed each, which judge the best trials.", ge=2, le=1000)
+    on: str | None = setting(
+        None, "A benchmark to tune on, for all the others. It is not reported."
+    )
+
+
+def end_of(chosen: Json, tried: Collection[Json]) -> str:
+    """lowest or highest, if the chosen number is that of those tried."""
+    if len({*tried}) < 2 or not {*map(type, tried)} <= {int, float}:
+        return ""
+    # A weight of zero turns its term off, and nothing lies beyond that.
+    return "highest" if chosen == max(tried) else "lowest" if 0 != chosen == min(tried) else ""
 
 
 def by_path(settings: dict[str, Json], prefix: str = "") -> Iterator[tuple[str, Json]]:

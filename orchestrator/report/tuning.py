@@ -1,0 +1,63 @@
+"""The appendix's table of a tuning: each method's space, budget and chosen values."""
+
+from collections.abc import Iterator, Mapping
+
+import pandas as pd
+
+from orchestrator.report.formats import ABSENT, Table, listing
+from orchestrator.results.trials import Tuning, shown_value
+from orchestrator.study.space import Range
+from trainables import Json
+
+Tunings = Mapping[tuple[str, str], Tuning]
+"""By benchmark and method."""
+
+
+def tuning_table(tunings: Tunings) -> Table:
+    rows = [
+        {"benchmark": benchmark, "method": method, "setting": path, "space": _space(axis)}
+        | {"trials": len(tuning.trials), "runs": sum(trial.size for trial in tuning.trials)}
+        | {"chosen": tuning.chosen and tuning.chosen.values[path], "edge": tuning.edges.get(path)}
+        for (benchmark, method), tuning in tunings.items()
+        for path, axis in tuning.space.axes.items()
+    ]
+    cells = pd.DataFrame(
+        row
+        | {
+            "chosen": (ABSENT if row["chosen"] is None else shown_value(row["chosen"]))
+            + "*" * bool(row["edge"])
+        }
+        for row in rows
+    )
+    caption = (
+        "Each method was tuned for its final validation score, with the same limit on trials, on "
+        "seeds that no reported run has. Successive halving gave the most runs to the best trials. "
+        "A best value at the edge of those tried got one more trial further out. A * marks a "
+        "value that is still at the edge."
+    )
+    shown = cells.drop(columns="edge", errors="ignore").astype(str)
+    return Table("tuning", "Tuning", caption, shown, 4, pd.DataFrame(rows, dtype=object))
+
+
+def trials_table(tunings: Tunings) -> pd.DataFrame:
+    """trials.csv. Only objectives over as many runs can be compared."""
+    return pd.DataFrame(
+        {"benchmark": benchmark, "method": method, "trial": trial.number, "values": str(trial)}
+        | {"state": trial.state, "runs": trial.size, "objective": trial.objective}
+        for (benchmark, method), tuning in tunings.items()
+        for trial in tuning.trials
+    )
+
+
+def tuning_warnings(tunings: Tunings) -> Iterator[str]:
+    named = {f"{method} on {benchmark}": tuning for (benchmark, method), tuning in tunings.items()}
+    if failed := [name for name, tuning in named.items() if not tuning.chosen]:
+        yield f"Every trial failed for {listing(failed)}, so the table leaves that out."
+    if at_edge := [name for name, tuning in named.items() if tuning.edges]:
+        yield f"A chosen value is at the edge of those tried for {listing(at_edge)}."
+
+
+def _space(axis: list[Json] | Range) -> str:
+    if isinstance(axis, Range):
+        return f"{axis.low:g} to {axis.high:g}{', log' * axis.log}"
+    return ", ".join(map(shown_value, axis))
