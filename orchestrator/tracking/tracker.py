@@ -22,7 +22,7 @@ from orchestrator.tracking.client import (
     without_password,
 )
 from orchestrator.tracking.runs import SweepRuns
-from orchestrator.tracking.views import heading_of, view_of, view_of_sweep
+from orchestrator.tracking.views import heading_of, view_of
 from orchestrator.wording import count
 from trainables import InputError
 
@@ -98,7 +98,7 @@ class Tracker:
                     heading = heading_of(graph.study, graph.id, f"{search.chosen} {variant}")
                     out = chosen_folder(own.out, variant)
                     self._parents.append(SweepRuns(graph.study, heading, self._uri, own.name, out))
-                    self._parents[-1].finish(view_of_sweep(scored))
+                    self._parents[-1].finish(view_of(Result({"": scored})))
             # Last, so that a finished search has a finished chosen trial.
             own.finish(view_of(result))
             lines = [self.where()]

@@ -53,14 +53,22 @@ def view_of(result: Result, logged: Collection[str] | None = None) -> View:
     """All of it or, while it runs, the finished children that are not yet `logged`."""
     if result.search:
         return _view_of_search(result.search, logged or ())
-    return view_of_sweep(result.scored, logged)
+    views = [_view_of_runs(scored, logged, name) for name, scored in result.tested.items()]
+    children = [child for view in views for child in view.children]
+    if not views or any(view.means is None for view in views):
+        return View(children)
+    counted = sum(child.tags["in_mean"] == "true" for child in children)
+    means = [mean for view in views for mean in view.means or ()]
+    return View(children, means, IN_MEAN.format(counted, count(len(children), "child run")))
 
 
-def view_of_sweep(scored: ScoredGraph, logged: Collection[str] | None = None) -> View:
+def _view_of_runs(scored: ScoredGraph, logged: Collection[str] | None, benchmark: str) -> View:
     """A child run for each method, order and seed."""
     study, runs = scored.graph.study, scored.graph.runs
     if logged is not None:
-        runs = [run for run in runs if _name(run) not in logged and scored.is_complete(run)]
+        runs = [
+            run for run in runs if _name(run, benchmark) not in logged and scored.is_complete(run)
+        ]
     if not runs:
         return View([])
     scores, measured = score_table(scored, runs), defaultdict(list)
@@ -77,17 +85,21 @@ def view_of_sweep(scored: ScoredGraph, logged: Collection[str] | None = None) ->
         tags = {"order_source": run.source, "direction": study.direction}
         tags |= {} if run.block is None else {BLOCK_COLUMN: str(run.block)}
         title = f"{run.method} s{run.seed} {short_order(row['order'])}"
+        if benchmark:
+            params, title = params | {"benchmark": benchmark}, f"{benchmark}: {title}"
         numbers = metrics if scored.is_complete(run) else None
-        children[identity] = Child(_name(run), title, params, tags, numbers, run)
+        children[identity] = Child(_name(run, benchmark), title, params, tags, numbers, run)
     if logged is not None or not scored.is_all_complete():
         return View([*children.values()])
     methods = split_into_arms(scores, study.problem.metric, design=design_of(scored))
     for method in methods:
         for identity, counts in zip(method.runs[RUN].to_numpy(), method.in_mean, strict=True):
             children[tuple(identity)].tags["in_mean"] = str(counts).lower()
-    means = [(f"{row.method}/{row.score}", row.mean, 0) for row in summarise(methods).itertuples()]
-    counted = sum(method.in_mean.sum() for method in methods)
-    return View([*children.values()], means, IN_MEAN.format(counted, count(len(runs), "child run")))
+    under = f"{benchmark}/" if benchmark else ""
+    rows = summarise(methods).itertuples()
+    return View(
+        [*children.values()], [(f"{under}{row.method}/{row.score}", row.mean, 0) for row in rows]
+    )
 
 
 def _view_of_search(search: Search, logged: Collection[str]) -> View:
@@ -120,5 +132,5 @@ def _metrics_of(trial: Trial) -> list[Measurement] | None:
     return metrics
 
 
-def _name(run: Run) -> str:
-    return f"{run.method} {'>'.join(run.order)} seed {run.seed}"
+def _name(run: Run, benchmark: str) -> str:
+    return f"{benchmark} {run.method} {run.order} seed {run.seed}".lstrip()
