@@ -195,16 +195,10 @@ def _write_results(
         *note_replaced_scores(out, tables["scores"]),
         *items.notes,
     ]
-    own = {*scored.graph.nodes, *scored.graph.preparations}
-    failures = {
-        cause: [
-            str(node) for node in failure.nodes if own & {node.key, node.state and node.state.key}
-        ]
-        for cause, failure in summary.failures.items()
-    }
+    summary = summary.of(scored.graph)
     about = replace(
         _with_warnings(about, warnings),
-        failures={cause: stages for cause, stages in failures.items() if stages},
+        failures={cause: [*map(str, failure.nodes)] for cause, failure in summary.failures.items()},
         compute={**about.compute, **_compute_spent(summary, tables["stages"])},
         stage_seconds=_stage_seconds(scored.graph, store),
     )

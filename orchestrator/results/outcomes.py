@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from orchestrator.planning.costs import Costs
-from orchestrator.planning.graph import ScoredGraph
+from orchestrator.planning.graph import Graph, ScoredGraph
 from orchestrator.planning.nodes import Compute, Node
 from orchestrator.study import Study
 from orchestrator.study.search_space import SearchSpace
@@ -89,3 +89,15 @@ class ExecutionSummary:
     """The GPUs and machines that were given no more work, each with its last error."""
     commits: dict[str, str] = field(default_factory=dict)
     """The git commit of each folder of code, when the command began to use it."""
+
+    def of(self, graph: Graph) -> ExecutionSummary:
+        """With the failures of one graph alone. A score is known by the state that it is of."""
+        keys, failures = {*graph.nodes, *graph.preparations}, {}
+        for cause, failure in self.failures.items():
+            if nodes := [
+                node
+                for node in failure.nodes
+                if (node.state if node.kind == "score" and node.state else node).key in keys
+            ]:
+                failures[cause] = Failure(failure.trace, nodes)
+        return replace(self, failures=failures)

@@ -45,6 +45,9 @@ def heading_of(study: Study, sweep: str, chosen: str = "") -> Heading:
         "order": len(">".join(study.tasks)),
         "seed": 5,
     }
+    if study.benchmarks:
+        title = f"{', '.join(study.benchmarks)}: {title}"
+        widths = {"benchmark": max(10, *map(len, study.benchmarks))} | widths
     columns |= {f"params.`{name}`": widths[name] for name in widths} | {"tags.`in_mean`": 8}
     return Heading(sweep, "chosen" if chosen else "sweep", title, columns, sign_of(study.direction))
 

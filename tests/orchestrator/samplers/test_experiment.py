@@ -160,7 +160,7 @@ def test_a_script_and_a_command_are_tuned_side_by_side(sweep, table):
         "both = dict.fromkeys(['val', 'test'], {'a': scores})\n"
         "json.dump(both, open(sys.argv[2] + '/scores.json', 'w'))\n"
     )
-    train = f"{sys.executable} -S program.py {{rate}} {{out}} {{task}} {{seed}} {{init}}"
+    train = f"{sys.executable} -S program.py {{rate}} {{out}} {{task}} {{seed}} {{checkpoint}}"
     command = {"train": train, "metric": "wer", "splits": ["val", "test"]}
     benchmarks = {
         "script": {"problem": "mine.py"},
