@@ -21,7 +21,7 @@ from orchestrator.report.settings import narrate_search, search_exhibits
 from orchestrator.report.tuning import trials_table, tuning_table, tuning_warnings
 from orchestrator.results.about import About, about_sweep
 from orchestrator.results.folder import (
-    BENCHMARKS,
+    benchmark_folder,
     chosen_folder,
     write_failures,
     write_plan,
@@ -159,9 +159,10 @@ def _publish_experiment(
         return "", f"Every trial failed, so nothing was tested.\nTrials   {out / 'trials.csv'}"
     reports = {}
     for name, scored in result.tested.items():
+        folder = benchmark_folder(out, name)
         own = sweep._replace(notes=[*notes_of(scored.graph.study)])
-        about = replace(_begin_part(out / BENCHMARKS / name, own, scored), title=name)
-        reports[name] = _write_results(out / BENCHMARKS / name, about, scored, summary, store)
+        about = replace(_begin_part(folder, own, scored), title=name, benchmark=name)
+        reports[name] = _write_results(folder, about, scored, summary, store)
     scores = {name: score_table(scored) for name, scored in result.tested.items()}
     runs = {name: run_table(scored, scores[name]) for name, scored in result.tested.items()}
     all_scores, all_runs = (

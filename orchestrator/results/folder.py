@@ -41,14 +41,19 @@ TABLES = (
 BENCHMARKS = "benchmarks"
 CHOSEN = "chosen"
 """In a search's folder, the results of the chosen trial."""
-SEARCH = ("points.csv", "references.csv", "optuna.db", CHOSEN)
+PARTS = (BENCHMARKS, CHOSEN)
+"""They hold the folders of whole sweeps."""
+SEARCH = ("points.csv", "references.csv", "optuna.db", "trials.csv")
 SEARCH_FIGURES = [
     f"{name}.{suffix}"
     for name in ("sensitivity", "importances")
     for suffix in ("csv", "pdf", "png")
 ]
 MANIFEST = "manifest.json"
-RESULTS = (*TABLES, "about.json", MANIFEST, "failures.txt", *REPORT, *SEARCH, *SEARCH_FIGURES)
+RESULTS = (
+    *(*TABLES, "about.json", MANIFEST, "failures.txt"),
+    *(*REPORT, *PARTS, *SEARCH, *SEARCH_FIGURES),
+)
 
 
 @contextmanager

@@ -181,7 +181,9 @@ class SweepRuns:
         for folder in (self.out, *parts):
             below = None if folder == self.out else folder.relative_to(self.out).as_posix()
             for file in written(folder):
-                if file.name not in PARTS and (study.settings.examples or file.name not in OF_ITEMS):
+                if file.name not in PARTS and (
+                    study.settings.examples or file.name not in OF_ITEMS
+                ):
                     self.client.log_artifact(parent.info.run_id, str(file), below)
         self._save_view()
         if parent.info.status != _status(means):

@@ -201,3 +201,15 @@ def test_a_server_that_is_down_is_filled_in_later_and_the_ui_shows_the_runs(
         assert len(client.search_runs(["1"], report.locator("#order-1 .query").text_content())) == 1
         expect(report.locator(".downloads:visible")).to_have_count(0)  # The frame forbids them.
         expect(report.locator("#in-mlflow")).to_be_visible()
+
+
+def test_an_experiments_benchmarks_have_one_parent(tracked, client):
+    done = tracked("benchmarks.one.tasks=a", "benchmarks.both.tasks=a,b")
+    assert done.status == 0, done.said
+    runs = client.search_runs(client.get_experiment_by_name("mine").experiment_id)
+    [parent] = [run for run in runs if "mlflow.parentRunId" not in run.data.tags]
+    children = sorted(run.data.params["benchmark"] for run in runs if run is not parent)
+    assert children == ["both", "both", "one"]
+    assert [parent.data.metrics[f"{name}/script/final"] for name in ("one", "both")] == [51, 52]
+    files = client.list_artifacts(parent.info.run_id, "benchmarks/one")
+    assert "benchmarks/one/report.html" in [file.path for file in files]
