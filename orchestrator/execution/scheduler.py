@@ -81,7 +81,9 @@ class Scheduler:
             # A state's scores and consolidation stay with the worker that has it in memory.
             follows = ranks is branch and node.kind != "fit"
             full = job and ((allowed <= 0 and not follows) or self._alone & {node, job[0]})
-            if full or self._behind_preparations(node):
+            # Benchmarks may mix commands with Python, and a job has one kind of worker.
+            is_other = job and node.problem.uses_torch != job[0].problem.uses_torch
+            if full or is_other or self._behind_preparations(node):
                 break
             heappop(ranks)
             job.append(node)

@@ -96,7 +96,11 @@ def test_one_at_a_time(sweep, tmp_path, page, capsys):
     assert swept.status == 0, swept.said
     # First trainings serve every point, and `ideal` changes no training; then the baseline runs.
     assert swept.plan["trainings"] == 2 * (3 + 2 * 12)
-    assert len((tmp_path / "journal").read_text().split()) == swept.plan["trainings"] + 2 * 12
+    tested = 2 * (3 + 2 * 12)  # Both methods again, on seeds that no trial saw.
+    assert (
+        len((tmp_path / "journal").read_text().split()) == 2 * 12 + swept.plan["trainings"] + tested
+    )
+    assert {*swept.table("runs").seed} == {500_001, 500_002}
 
     scores, runs = swept.table("scores"), swept.table("runs")
     careful = scores[scores.method == "careful"]
