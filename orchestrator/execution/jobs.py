@@ -62,8 +62,6 @@ class Setup:
     """Its host and process, which a timeout must not end."""
     items_from: int
     """How many tasks a state must have learned for its item scores to be kept."""
-    metrics: Sequence[str]
-    """The main one of each study."""
     forks: bool
     """Whether the study has Python code of the user's, which only the `runner` may call."""
     traces: bool
@@ -82,7 +80,6 @@ class Setup:
             read_seconds(settings.timeout or "") or None,
             (socket.gethostname(), os.getpid()),
             0 if settings.predictions == "all" else min(len(study.tasks) for study in studies),
-            [*dict.fromkeys(study.problem.metric for study in studies)],
             forks,
             settings.trace_files,
         )

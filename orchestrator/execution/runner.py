@@ -46,6 +46,7 @@ class Sealed:
         self.pickled, self.module = cloudpickle.dumps(value), user_code.module_of(value)
         if isinstance(value, Problem):  # All that a worker asks of it
             self.uses_torch, self.memory_settings = value.uses_torch, value.memory_settings
+            self.metric = value.metric
 
 
 def sealed(job: Job) -> Job:

@@ -189,8 +189,7 @@ class _Worker(ABC):
 
     def _compare_with_first(self, node: Node, record: Json, held: Held) -> None:
         """A checkpoint may hold times and paths, so one that repeats every score is accepted."""
-        stored, metrics = self.store.scores([node.key]).get(node.key, {}), self.setup.metrics
-        metric = max(metrics, key=lambda name: sum(name in scores for scores in stored.values()))
+        stored, metric = self.store.scores([node.key]).get(node.key, {}), node.problem.metric
         before = {key: scores[metric] for key, scores in stored.items() if metric in scores}
         evaluations = [evaluation for evaluation in node.evaluations if evaluation.key in before]
         try:
@@ -381,7 +380,7 @@ class _FolderWorker(_Worker):
             (one.step or 0, run.prefix.index(one.task), one.split): value
             for one in evaluations
             if one.task in run.prefix
-            and (value := scored.scores.get(one.key, {}).get(self.setup.metric)) is not None
+            and (value := scored.scores.get(one.key, {}).get(run.problem.metric)) is not None
         }
         # Easy tasks that are learned fully and then forgotten give every order the same few values.
         if len({*cells.values()}) > len(run.prefix):

@@ -168,11 +168,8 @@ class Sensitivity:
             centre, margin = self._scores[self.centre.number].get(name, unknown), math.nan
             if self.settings.paired_over == "seeds" and not self._has_idle_seeds:
                 differences = (own.by_seed - centre.by_seed).to_numpy(float)
-                margin = (
-                    float(Estimate(0, [error_of_mean(differences)]).margin())
-                    if own is not centre
-                    else 0
-                )
+                margin = float(Estimate(0, [error_of_mean(differences)]).margin())
+                margin = 0 if own is centre and len(differences) > 1 else margin
             elif own.items is not None and centre.items is not None:
                 both = pd.concat([own.items.assign(method="own"), centre.items.assign(method="-")])
                 margin = bootstrap_items(both, split="val").margin.iloc[-1]

@@ -49,7 +49,7 @@ def search_tables(result: Result, summaries: Mapping[str, pd.DataFrame]) -> dict
         ]
         values = pd.DataFrame(own, [*study.methods], dtype=object)
         tables = {
-            "scores": scores,
+            "scores": pd.concat([scores, score_table(search.beside[variant])]),
             "runs": run_table(scored, scores),
             "summary": summaries[variant],
         }

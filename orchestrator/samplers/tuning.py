@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import product
 
 import numpy as np
-from optuna.trial import TrialState
+import optuna
 
 from orchestrator.planning.graph import Graph
 from orchestrator.planning.nodes import Compute, RunSpec
@@ -67,7 +67,7 @@ class Tuner:
         at_random = math.ceil(budget / 2)
         study = create_optuna_study(space, at_random)
         for size in (at_random, budget):
-            asked = {}
+            asked: dict[tuple[Json, ...], optuna.Trial] = {}
             # Among listed values it proposes some twice, which must not use up the budget.
             for _ in range(20 * budget):
                 if len(self._trials.keys() | asked) >= size:
@@ -78,7 +78,7 @@ class Tuner:
             yield from self._run(new, runs)
             for key, proposal in asked.items():
                 if (trial := self._trials[key]).state == "failed":
-                    study.tell(proposal, state=TrialState.FAIL)
+                    study.tell(proposal, state=optuna.trial.TrialState.FAIL)
                 else:
                     study.tell(proposal, trial.objective)
 

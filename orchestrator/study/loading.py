@@ -69,8 +69,7 @@ def build_study(name: str, layers: Sequence[Layer], arguments: Sequence[str]) ->
         except InputError as error:
             raise InputError(f"in the benchmark {benchmark}: {error}") from None
     study = _joined(benchmarks, layers) if benchmarks else _build(name, layers, arguments)
-    for own in study.each_benchmark.values():
-        settings = own.settings
+    for settings in (each.settings for each in study.each_benchmark.values()):
         if settings.tune and settings.space:
             raise InputError("tune: and space= both choose settings, so pass null for one of them")
         if study.is_experiment and (settings.budget or settings.until.width):

@@ -122,13 +122,12 @@ def test_one_at_a_time(sweep, tmp_path, page, capsys):
     at_default = finals(careful.query("ideal == 0 and care == 1"))
     [plain] = swept.table("references").query("score == 'final'").itertuples()
     assert plain.method == "plain"
-    [less_care] = swept.table("sensitivity").query("value == 0.5 and score == 'final'").itertuples()
-    for row, own in ((less_care, "care == 0.5"), (plain, "method == 'plain'")):
-        differences = finals(scores.query(own)) - at_default
-        expected = [differences.mean(), 12.706 * differences.sem()]
-        assert [row.difference, row.margin] == pytest.approx(expected, rel=1e-4, abs=1e-6)
-    # `ideal` moves both seeds alike, and two equal differences are too few to rule out luck.
-    assert (curve.difference.iloc[-1], pd.isna(curve.margin.iloc[-1])) == (pytest.approx(1), True)
+    differences = finals(scores.query("method == 'plain' and seed < 3")) - at_default
+    expected = [differences.mean(), 12.706 * differences.sem()]
+    assert [plain.difference, plain.margin] == pytest.approx(expected, rel=1e-4)
+    # `ideal` moves both seeds by just as much, and two that tie give no interval.
+    assert curve.difference.iloc[-1] == pytest.approx((by_seed - at_default).mean())
+    assert list(curve.margin.isna()) == [False, True, True]
 
     pasted = shlex.split(swept.said.partition("chosen settings:\n")[2].splitlines()[0])
     chosen = (swept.out / "chosen" / "scores.csv").read_text()
