@@ -147,6 +147,8 @@ def find_in_table(scores: pd.DataFrame, about: About, options: Options) -> Findi
         if left_out := methods[~scored].nunique():
             notes.append(f"Left out, with no {split} score: {count(left_out, 'setting')}.")
             scores = scores[scored]
+        if about.sweep:  # Nor are the seeds that chose it.
+            scores = scores[scores.seed.isin(scores.seed[scores.split == split])]
     if not about.sweep and options.check_scale:
         _check_scale(scores[(scores.metric == metric) & (scores.split == split)])
     if "order_source" not in scores:
