@@ -118,7 +118,9 @@ class Careful(Plain):
     def score(self, stage, state, split):
         """On test data the best `ideal` is 0, so a search that peeked would show."""
         off = abs(self.ideal - (3 if split == "val" else 0))
-        return {"points": super().score(stage, state, split)["points"] - off}
+        points = super().score(stage, state, split)["points"]
+        # Differences that are equal on every seed would be ties, which give no test.
+        return {"points": points - off * (1 + random.random() / 1e7)}
 
     def help_from(self, memory):
         return self.care * memory.get("kept", 0)

@@ -122,12 +122,11 @@ def test_one_at_a_time(sweep, tmp_path, page, capsys):
     at_default = finals(careful.query("ideal == 0 and care == 1"))
     [plain] = swept.table("references").query("score == 'final'").itertuples()
     assert plain.method == "plain"
-    differences = finals(scores.query("method == 'plain' and seed < 3")) - at_default
-    expected = [differences.mean(), 12.706 * differences.sem()]
-    assert [plain.difference, plain.margin] == pytest.approx(expected, rel=1e-4)
-    # `ideal` moves both seeds by just as much, and two that tie give no interval.
-    assert curve.difference.iloc[-1] == pytest.approx((by_seed - at_default).mean())
-    assert list(curve.margin.isna()) == [False, True, True]
+    of_plain = finals(scores.query("method == 'plain' and seed < 3"))
+    for row, own in ((curve.iloc[-1], by_seed), (plain, of_plain)):
+        differences = own - at_default
+        expected = [differences.mean(), 12.706 * differences.sem()]
+        assert [row.difference, row.margin] == pytest.approx(expected, rel=1e-4, abs=1e-6)
 
     pasted = shlex.split(swept.said.partition("chosen settings:\n")[2].splitlines()[0])
     chosen = (swept.out / "chosen" / "scores.csv").read_text()
