@@ -12,12 +12,13 @@ Direction = Literal["minimize", "maximize"]
 _KNOWN: dict[Direction, str] = {
     "minimize": "loss|nll|cross entropy|perplexity|ppl|error|error rate|wer|cer|mse|rmse|mae|ece"
     "|hd ?95|assd|false alarms|false negatives",
-    "maximize": "accuracy|acc|f1|precision|recall|auc|auroc|dice|surface dice|m?iou|bleu|psnr|ssim",
+    "maximize": "accuracy|acc|f1|precision|recall|auc|auroc|dice|surface dice|m?iou|bleu|psnr|ssim"
+    "|acc norm|(exact )?match|rouge ?[12l]",
 }
 # Words that say which items a metric is of, or how it is averaged. Any other word may turn it
 # round, as in `error_free_rate` and `accuracy_drop`.
-_BEFORE = r"(?:train|val|test|eval|mean|macro|micro|balanced|top ?\d+) "
-_AFTER = r" (?:macro|micro|open|closed|non empty|nme|task il|on .+)|@\d+"
+_BEFORE = r"(?:train|val|test|eval|predict|mean|macro|micro|balanced|top ?\d+) "
+_AFTER = r" (?:macro|micro|open|closed|non empty|nme|task il|on .+)|@\d+|,.+"  # As in `acc,none`
 _WORD_BREAK = re.compile(r"(?<=.)[ _/]+")
 
 

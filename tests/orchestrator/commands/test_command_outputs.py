@@ -34,7 +34,7 @@ def test_scores_are_found_as_programs_write_them(project, sweep, written, comman
     )
     copy = 'mkdir "$3/model"; cp given.json "$3/model/results_$$.json"'
     study = project(after_score=copy, command=command | {"scores": "**/results_*.json"})
-    swept = sweep(study, "tasks=a,b", "orders=[b>a]", "direction=maximize")
+    swept = sweep(study, "tasks=a,b", "orders=[b>a]")
     assert swept.status == 0, swept.said
     assert swept.table("runs").final.tolist() == [2]
     assert set(swept.table("scores").metric) == metrics
