@@ -39,7 +39,7 @@ def whole(project):
 
 
 def is_right(swept, method="main"):
-    scores = swept.table("scores").query("method == @method")
+    scores = swept.table("scores").query("method == @method and task != '(seen)'")
     tasks = [int(str(task)[0], 16) for task in scores.task]
     right = scores.step * 10 + tasks + scores.seed / 100
     return swept.status == 0 and len(scores) > 0 and (scores.value - right).abs().max() < 1e-9
@@ -87,7 +87,7 @@ def test_searches_choose_on_the_validation_matrix(whole, sweep):
 
 
 def test_it_is_compared_with_a_per_task_method_and_reaches_mlflow(project, whole, sweep):
-    whole(after="scores = rows")
+    whole(after="scores = dict(score=rows, seen=dict(loss=[3, 2, 1]))")
     study = project(methods=["mine", "main"], main={"command": {"run": RUN}}, seeds=[1])
     swept = sweep(study, "orders=[b>a>c]", "mlflow.enabled=true")
     assert is_right(swept), swept.said
@@ -96,6 +96,7 @@ def test_it_is_compared_with_a_per_task_method_and_reaches_mlflow(project, whole
     experiment = client.get_experiment_by_name("study").experiment_id
     [child] = client.search_runs([experiment], "params.method = 'main' and params.order = 'b>a>c'")
     assert [name for name in child.data.metrics if "curve" in name] == ["curve/run/loss"]
+    assert child.data.metrics["test/loss/all seen"] == 1
 
 
 def test_a_programs_own_score_on_all_that_it_has_seen_is_the_final_one(whole, sweep):
