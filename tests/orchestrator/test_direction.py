@@ -30,7 +30,7 @@ def perplexities(metric="perplexity"):
         for order in permutations("abc")
         for step in (1, 2, 3)
         for position, task in enumerate(order[:step], 1)
-        for value in [20 + (seed - 2) / 10 + rise * (step - position)]
+        for value in [20 + rise * (seed - 2) / 10 + rise * (step - position)]
     ]
     return pd.DataFrame(rows, columns="method seed order step task split metric value".split())  # noqa: SIM905
 

@@ -98,7 +98,7 @@ def test_restricted_orders_are_the_whole_population(sweep, capsys):
     assert "Over all 6 allowed orders of 4 tasks" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize(("width", "of"), [(1, []), (0.6, ["until.difference=careful,plain"])])
+@pytest.mark.parametrize(("width", "of"), [(1, []), (0.4, ["until.difference=careful,plain"])])
 def test_the_rule_stops_at_the_width_that_the_report_then_gives(sweep, tmp_path, width, of):
     arguments = [TOY, f"until.width={width}", *of]
     swept = sweep(*arguments)
