@@ -70,7 +70,7 @@ def run_study(study: Study) -> Ended:
 
     with claimed(study, sweep.id) as out:
         # A first batch's plan must not replace that of a whole sweep that has ended.
-        if not (sampler.grows and (out / "runs.csv").exists()):
+        if not ((sampler.grows or study.is_experiment) and (out / "runs.csv").exists()):
             write_plan(out, sweep)
         if study.settings.dry_run:
             check(preview)
@@ -105,6 +105,8 @@ def run_study(study: Study) -> Ended:
         print(tracker.finish())
         if not summary.failures:
             stored = [ScoredGraph(graph, store.scores(graph.nodes)) for graph in graphs]
+            if study.is_experiment:  # The next command skips the tuning, which is stored.
+                stored = [*loop.result().tested.values()]
             mark_finished(out, study, stored, scores, files)
     return Ended(out, not summary.failures)
 

@@ -51,10 +51,11 @@ def publish(
     has_grown: bool,
 ) -> tuple[str, str]:
     """Write the results folder. Returns what to say of the scores, and of the files."""
-    if result.search:
-        return _publish_search(out, sweep, result, summary, store)
-    if sweep.study.is_experiment:
-        return _publish_experiment(out, sweep, result, summary, store)
+    if result.search or sweep.study.is_experiment:
+        write_logs(out, [], summary, store)
+        write_failures(out, summary)
+        in_parts = _publish_search if result.search else _publish_experiment
+        return in_parts(out, sweep, result, summary, store)
     if not result.scored.graph.runs:
         raise InputError(
             "the budget ended before one order was finished for every method and seed. The "
@@ -101,8 +102,6 @@ def _publish_search(
     """The chosen trial ends as a sweep of its own, in a folder inside the search's."""
     search = result.search
     assert search
-    write_logs(out, [], summary, store)
-    write_failures(out, summary)
     write_optuna_database(out, search)
     write_table(out / "points.csv", trial_table(search))
     if search.chosen is None:
@@ -151,12 +150,12 @@ def _publish_experiment(
     out: Path, sweep: SweepInfo, result: Result, summary: ExecutionSummary, store: Store
 ) -> tuple[str, str]:
     """Each benchmark ends as a sweep of its own, in a folder inside the experiment's."""
-    write_logs(out, [], summary, store)
-    write_failures(out, summary)
+    (out / "trials.csv").unlink(missing_ok=True)
     if result.tunings:
         write_table(out / "trials.csv", trials_table(result.tunings))
     if not result.tested:
         return "", f"Every trial failed, so nothing was tested.\nTrials   {out / 'trials.csv'}"
+    write_plan(out, sweep)
     reports = {}
     for name, scored in result.tested.items():
         folder = benchmark_folder(out, name)

@@ -40,7 +40,7 @@ from orchestrator.planning.costs import estimate
 from orchestrator.planning.graph import Graph
 from orchestrator.planning.nodes import Compute, RunSpec
 from orchestrator.planning.plan import make_plan
-from orchestrator.results.folder import MANIFEST, PARTS, write_scores
+from orchestrator.results.folder import MANIFEST, parts_of, write_scores
 from orchestrator.results.reading import read_scores
 from orchestrator.results.tables import make_tables
 from orchestrator.statistics.replication import shifts
@@ -74,9 +74,8 @@ def main(arguments: Sequence[str]) -> int:
     top, typed = Results(arguments[0]).out, arguments[1:]
     ours = [argument for argument in typed if argument.startswith("sample=")]
     sample, settings = read_options(Options, ours).sample, [one for one in typed if one not in ours]
-    plans = sorted(plan for name in PARTS for plan in (top / name).rglob("plan.json"))
     statuses = []
-    for folder in [plan.parent for plan in plans] or [top]:
+    for folder in parts_of(top) or [top]:
         print(folder)
         # A benchmark whose data is not here does not cost the others.
         statuses.append(run_command(partial(_verify, folder, sample), settings))

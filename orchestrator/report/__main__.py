@@ -77,6 +77,7 @@ def _tabled(options: Options) -> Source:
     apart = BENCHMARK not in (*options.settings, *options.ignore)
     with tempfile.TemporaryDirectory() as folder:
         paths = _paths(options.scores) if options.scores else [Path(folder, "scores.csv")]
+        paths = [path / "scores.csv" if (path / "plan.json").exists() else path for path in paths]
         if any(path.is_dir() for path in paths):
             raise InputError("scores= takes a table's file. For a folder of logs, use logs=.")
         fetched = options.experiment and fetch(

@@ -108,7 +108,7 @@ class Overview:
                 f"{listing(best)} {has} the best mean rank{so_far}, {fixed(ranks.iloc[0], 2)}, "
                 f"{self._ranked_among()}."
             )
-        else:
+        elif len(self.findings) > 1:
             yield "No two methods have scores on the same two benchmarks, so there is no mean rank."
         wins = defaultdict(list)
         for name, own in self.findings.items():

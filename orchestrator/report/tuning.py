@@ -21,14 +21,7 @@ def tuning_table(tunings: Tunings) -> Table:
         for (benchmark, method), tuning in tunings.items()
         for path, axis in tuning.space.axes.items()
     ]
-    cells = pd.DataFrame(
-        row
-        | {
-            "chosen": (ABSENT if row["chosen"] is None else shown_value(row["chosen"]))
-            + "*" * bool(row["edge"])
-        }
-        for row in rows
-    )
+    cells = pd.DataFrame(row | {"chosen": _marked(row["chosen"], row["edge"])} for row in rows)
     caption = (
         "Each method was tuned for its final validation score, with the same limit on trials, on "
         "seeds that no reported run has. Successive halving gave the most runs to the best trials. "
@@ -55,6 +48,10 @@ def tuning_warnings(tunings: Tunings) -> Iterator[str]:
         yield f"Every trial failed for {listing(failed)}, so the table leaves that out."
     if at_edge := [name for name, tuning in named.items() if tuning.edges]:
         yield f"A chosen value is at the edge of those tried for {listing(at_edge)}."
+
+
+def _marked(chosen: Json, edge: Json) -> str:
+    return ABSENT if chosen is None else shown_value(chosen) + "*" * bool(edge)
 
 
 def _space(axis: list[Json] | Range) -> str:

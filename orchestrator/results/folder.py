@@ -108,6 +108,16 @@ def benchmark_folder(out: Path, name: str) -> Path:
     return out / BENCHMARKS / re.sub(r"^\.|[^\w.-]", "_", name)
 
 
+def parts_of(out: Path) -> list[Path]:
+    """The folders of the sweeps inside this one. A benchmark that was left out is none of them."""
+    parts = sorted(file.parent for name in PARTS for file in (out / name).rglob("scores.csv"))
+    if not ((out / BENCHMARKS).exists() and (out / "runs.csv").exists()):
+        return parts
+    with (out / "runs.csv").open(encoding="utf-8", errors="replace") as file:
+        current = {benchmark_folder(out, row[0]) for row in csv.reader(file) if row}
+    return [part for part in parts if part in current]
+
+
 def write_plan(out: Path, sweep: SweepInfo) -> None:
     study, costs, compute = sweep.study, sweep.costs, sweep.compute._asdict()
     named = {"format": FORMAT, "sweep": sweep.id, "study": study.name, "compute": compute}

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from orchestrator.results.about import About
-from orchestrator.results.folder import BENCHMARKS, benchmark_folder
+from orchestrator.results.folder import benchmark_folder, parts_of
 from orchestrator.results.reading import SIDE_BY_SIDE, join_tables, read_by_benchmark, read_scores
 from orchestrator.results.stored import read_about, read_study
 from orchestrator.study.fields import dotted
@@ -35,9 +35,9 @@ def read_benchmarks(
     for path in paths:
         own = read_by_benchmark(path, metric) if apart else {"": read_scores(path, metric)}
         # An experiment's table has no row of a benchmark whose every run failed.
-        for file in sorted(path.parent.glob(f"{BENCHMARKS}/*/scores.csv")):
-            if "" not in own and not _has_rows(file):
-                own.setdefault(file.parent.name, next(iter(own.values())).iloc[:0])
+        for folder in parts_of(path.parent):
+            if "" not in own and not _has_rows(folder / "scores.csv"):
+                own.setdefault(folder.name, next(iter(own.values())).iloc[:0])
         for name, table in own.items():
             parts[name][path] = table
     if "" in parts and len(parts) > 1:

@@ -13,6 +13,7 @@ from orchestrator.study import Study
 from orchestrator.study.layers import Layer, nested
 from orchestrator.study.loading import build_study
 from orchestrator.study.schema import QUALIFIER
+from orchestrator.study.search_space import with_only
 from orchestrator.study.tuning import spaces_to_tune
 from orchestrator.wording import count
 from trainables import InputError, digest
@@ -80,14 +81,7 @@ class Experiment(Sampler):
                 methods.remove(method)
         if not methods:
             return None
-        left = {
-            "tune": None,
-            "compare_with": study.settings.compare_with
-            if study.settings.compare_with in methods
-            else None,
-            "trust_seeds": [name for name in study.settings.trust_seeds if name in methods],
-        }
-        layers += [{"methods": methods}, {QUALIFIER: left}]
+        layers += [with_only(methods, study), {QUALIFIER: {"tune": None}}]
         return build_study(study.name, [*study.layers, *layers], study.arguments)
 
 

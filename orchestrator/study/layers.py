@@ -90,6 +90,11 @@ def with_benchmarks_read(
         own = dict(changes or {})
         base = own.pop("extends", None)
         under = file_layers(str(base), file.parent, [*extended_by, file]) if base else []
+        if all(any("problem" in part for part in side) for side in (under, beneath)):
+            raise InputError(
+                f"the benchmark {name} extends {base}, which the file's own problem would "
+                "override. Move the file's `extends:` or `problem:` into its other benchmarks."
+            )
         over = _layers_of(own, file, extended_by, [*under, *beneath])
         read[name] = None if changes is None else {"under": under, "over": over}
     return {"benchmarks": read}
@@ -99,17 +104,22 @@ def benchmark_layers(layers: Sequence[Layer]) -> dict[str, list[Layer]]:
     """What a benchmark extends lies beneath the study, and its own changes over their file's."""
     common: list[Layer] = []
     found: dict[str, list[Layer]] = {}
+    bases: dict[str, list[Layer]] = {}
     for layer in layers:
         if not isinstance(layer.get("benchmarks"), dict):
             for own in (common, *found.values()):
                 own.append(layer)
             continue
         for name, part in layer["benchmarks"].items():
-            if part is None:
-                found.pop(name, None)
+            if part is not None:
+                bases[name] = part["under"] or bases.get(name, [])
+                found[name] = [*found.get(name, common), *part["over"]]
+            elif name in found:
+                del bases[name], found[name]
             else:
-                found[name] = [*part["under"], *found.get(name, common), *part["over"]]
-    return found
+                advice = "Null leaves a benchmark out, and {} is one without changes."
+                raise unknown("benchmark", name, found, advice)
+    return {name: [*bases[name], *own] for name, own in found.items()}
 
 
 def space_layers(space: str, study: Sequence[Layer], beside: Path = Path()) -> list[Layer]:
@@ -189,7 +199,7 @@ def argument_layer(argument: str) -> Layer:
 
 def _bare(path: str) -> str:
     """The names that no user's code can take need no qualifier, and are looked up without it."""
-    return re.sub(rf"^{QUALIFIER}\.(?=({'|'.join(RESERVED)})\b)", "", path)
+    return re.sub(rf"^{QUALIFIER}\.(?=({'|'.join(RESERVED)}|benchmarks)\b)", "", path)
 
 
 def merge(layers: Sequence[Layer]) -> Layer:

@@ -109,6 +109,8 @@ def _build(name: str, layers: Sequence[Layer], arguments: Sequence[str]) -> Stud
         values["data_root"] = values.get("data_root") or shared("data")
 
     settings = build(SweepSettings, of_sweep)
+    if settings.benchmarks:
+        raise InputError("a benchmark cannot have benchmarks, or extend a file that has")
     of_problem = {key: values[key] for key in keys(problem_class) if key in values}
     urls = {key: absolute(value) for key, value in of_problem.items() if is_s3(value)}
     problem = build(problem_class, of_problem | {key: copy_of(url) for key, url in urls.items()})

@@ -81,9 +81,7 @@ class SearchSpace:
 
     def studies(self, values: Values, only_judged: bool = True) -> dict[str, Study]:
         """A trial's study for each variant."""
-        methods: Layer = {"methods": [self.method]} if only_judged else {}
-        if only_judged and self.study.settings.compare_with:
-            methods[QUALIFIER] = {"compare_with": None}
+        methods = with_only([self.method], self.study) if only_judged else {}
         values = {**self.defaults, **values}
         trial = repr([values, methods])
         if trial not in self._studies:
@@ -180,6 +178,16 @@ class SearchSpace:
                 f"{MAX_TRIALS:,} trials and {MAX_STAGES:,} stages. Use space.mode=tpe, fewer "
                 "values, or orders=sample:N."
             )
+
+
+def with_only(methods: Sequence[str], study: Study) -> Layer:
+    """Leaves out the study's other methods, from the settings that name them too."""
+    rival, trusted = study.settings.compare_with, study.settings.trust_seeds
+    naming = {
+        "compare_with": rival if rival in methods and len(methods) > 1 else None,
+        "trust_seeds": [name for name in trusted if name in methods],
+    }
+    return {"methods": [*methods], QUALIFIER: naming}
 
 
 def _values(axis: list[Json] | Range) -> list[Json]:

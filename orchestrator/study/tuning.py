@@ -17,12 +17,17 @@ def spaces_to_tune(study: Study) -> dict[tuple[str, str], SearchSpace]:
     benchmarks, spaces, used = study.each_benchmark, {}, set[str]()
     tunes = {name: own.settings.tune for name, own in benchmarks.items() if own.settings.tune}
     for name, tune in tunes.items():
-        check_names("benchmark in tune.on", [tune.on or name], benchmarks)
+        check_names("benchmark in tune.on", [on := tune.on or name], benchmarks)
         for method in benchmarks[name].methods:
             paths = _paths_of(method, benchmarks[name], tune.settings)
             used |= {*paths.values()}
-            if paths and (on := tune.on or name, method) not in spaces:
-                check_names(f"method of {on}", [method], benchmarks[on].methods)
+            if tunes.get(on) != tune or paths != _paths_of(method, benchmarks[on], tune.settings):
+                raise InputError(
+                    f"with tune.on, {on} needs the same `tune:` as {name}, and a method {method} "
+                    "with the same settings to tune"
+                )
+            _check_not_typed(study.arguments, name, method, paths)
+            if paths and name != tune.on and (on, method) not in spaces:
                 settings = {path: tune.settings[typed] for path, typed in paths.items()}
                 space = {"mode": "tpe", "method": method, "settings": settings}
                 layers = [*benchmarks[on].layers, {QUALIFIER: {"tune": None}}, {"space": space}]
@@ -35,18 +40,38 @@ def spaces_to_tune(study: Study) -> dict[tuple[str, str], SearchSpace]:
         if values is not None and path not in used and path.partition(".")[0] not in left_out:
             raise InputError(
                 f"in tune.settings, no method has the setting {path}. A setting of the problem is "
-                "the same for every method: for the learning rate, tune lr_scale."
+                "the same for every method: for the learning rate, tune lr_scale. To leave it out, "
+                f"pass tune.settings.{path}=null."
             )
     return spaces
 
 
 def _paths_of(method: str, study: Study, settings: Mapping[str, Json]) -> dict[str, str]:
     """The method's own settings, each with the key of `tune.settings` that gives its values."""
-    own = keys(type(study.methods[method]))
-    bare = {path: path for path in settings if path.partition(".")[0] in own}
+    if method not in study.methods or study.methods[method].is_trivial:
+        return {}
+    own = keys(type(study.methods[method])).keys() - keys(type(study.problem))
     named = {path.partition(".")[2]: path for path in settings if path.startswith(f"{method}.")}
-    paths = {path: typed for path, typed in (bare | named).items() if settings[typed] is not None}
-    return {} if study.methods[method].is_trivial else paths
+    return {
+        path: typed
+        for path, typed in ({path: path for path in settings} | named).items()
+        if path.partition(".")[0] in own and settings[typed] is not None
+    }
+
+
+def _check_not_typed(
+    arguments: Sequence[str], benchmark: str, method: str, paths: Mapping[str, str]
+) -> None:
+    """The command line wins over the file, but here the tuning would overrule it."""
+    typed = (argument.partition("=")[0].removeprefix(f"{QUALIFIER}.") for argument in arguments)
+    given = {key.removeprefix(f"benchmarks.{benchmark}.") for key in typed}
+    for path, key in paths.items():
+        if given & {path, f"{method}.{path}"} and f"tune.settings.{key}" not in given:
+            fixed = key if path in given else f"{method}.{path}"
+            raise InputError(
+                f"{method}'s {path} is tuned, so a value on the command line would do nothing. "
+                f"To fix it at that value, add tune.settings.{fixed}=null."
+            )
 
 
 def studies_in(study: Study) -> list[Study]:

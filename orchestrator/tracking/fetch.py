@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.results.about import About
+from orchestrator.results.folder import BENCHMARKS
 from orchestrator.results.stored import read_about
 from orchestrator.tracking import client as mlflow
 from orchestrator.tracking.runs import PARENT, RUN_TAG, SCORES, SWEEP_TAG
@@ -23,6 +24,9 @@ def fetch(experiment: str, sweep: str | None, folder: Path) -> About:
             raise InputError("the sweep has logged no scores.csv yet. Its own command adds that.")
         for name in logged & {*SCORES, "stages.csv"}:
             client.download_artifacts(parent.info.run_id, name, str(folder))
+        for part in client.list_artifacts(parent.info.run_id, BENCHMARKS):
+            for name in SCORES:
+                client.download_artifacts(parent.info.run_id, f"{part.path}/{name}", str(folder))
     except Exception as error:  # Each kind of tracking store has errors of its own.
         shown = mlflow.without_password(uri, uri)
         raise InputError(f"in MLflow at {shown}: {mlflow.describe(error, uri)}") from None

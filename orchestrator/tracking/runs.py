@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 from tqdm import tqdm
 
 from orchestrator.planning.nodes import Run
-from orchestrator.results.folder import PARTS, written
+from orchestrator.results.folder import MANIFEST, PARTS, parts_of, written
 from orchestrator.store import Store
 from orchestrator.study import Study
 from orchestrator.study.fields import dotted
@@ -36,7 +36,7 @@ PARENT = "parent"
 LIBRARIES = ("torch", "transformers", "ray", "mlflow", "numpy")
 SCORES = ("about.json", "scores.csv")
 """The files that a report needs. They are sent while the sweep runs too."""
-OF_ITEMS = ("predictions.csv", "items.parquet")
+OF_ITEMS = ("predictions.csv", "items.parquet", MANIFEST)
 """The files that hold real items, or their names and patients."""
 
 SWEEP_TAG, RUN_TAG, PARENT_TAG = "sweep.id", "sweep.run", "mlflow.parentRunId"
@@ -177,13 +177,11 @@ class SweepRuns:
         self._write(parent, tags if means is None else tags | {NUMBERS_TAG: scores})
         new = [mean for mean in means or () if safe_name(mean[0]) not in parent.data.metrics]
         self._write(parent, {}, dotted({"study": study.name, **study.resolved}), new)
-        parts = [plan.parent for name in PARTS for plan in (self.out / name).rglob("plan.json")]
-        for folder in (self.out, *parts):
+        examples = all(own.settings.examples for own in study.each_benchmark.values())
+        for folder in (self.out, *parts_of(self.out)):
             below = None if folder == self.out else folder.relative_to(self.out).as_posix()
             for file in written(folder):
-                if file.name not in PARTS and (
-                    study.settings.examples or file.name not in OF_ITEMS
-                ):
+                if file.name not in PARTS and (examples or file.name not in OF_ITEMS):
                     self.client.log_artifact(parent.info.run_id, str(file), below)
         self._save_view()
         if parent.info.status != _status(means):

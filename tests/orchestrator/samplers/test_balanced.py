@@ -7,6 +7,7 @@ from orchestrator.report.__main__ import main as report
 from orchestrator.study import load_study
 from orchestrator.study.allowed import AllowedOrders
 from orchestrator.study.designs import BalancedDesign
+from orchestrator.study.search_space import OTHER_SEEDS
 from tests.orchestrator.samplers.driving import rows_of, runs_of, summary_of
 from tests.sweeps import TOY, graph_of
 from trainables import InputError
@@ -117,7 +118,8 @@ def test_a_hyper_parameter_search_judges_trials_on_it(sweep):
     space = ["space.mode=tpe", "space.points=2", "space.settings.care=0,1", "compare_with=plain"]
     swept = sweep(*FOUR, "orders=balanced:4", *space)
     assert swept.status == 0, swept.said
-    assert_paired_squares(swept.table("chosen/runs"), 1)
+    runs = swept.table("chosen/runs")
+    assert_paired_squares(runs.assign(seed=runs.seed - OTHER_SEEDS), 1)
 
 
 @pytest.mark.parametrize(

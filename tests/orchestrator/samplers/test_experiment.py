@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from orchestrator import Results
+from orchestrator.results.folder import parts_of
 from orchestrator.study import load_study
 from tests.sweeps import REPOSITORY, TOY
 from trainables import InputError
@@ -57,6 +58,23 @@ def test_a_benchmarks_base_lies_beneath_the_file_and_its_changes_beneath_the_com
         "six": 6,
     }
     assert [*typed.methods] == ["plain"]
+
+
+def test_a_benchmark_can_be_given_another_base_and_qualified_changes(table):
+    Path("long.yaml").write_text(f"extends: {BASE}\ncount: 5\n")
+    Path("short.yaml").write_text(f"extends: {BASE}\ncount: 2\n")
+    study = table(benchmarks={"one": {"extends": "long.yaml"}})
+    assert len(load_study([study, "benchmarks.one.extends=short.yaml"]).tasks) == 2
+    assert len(load_study([study, "orchestrator.benchmarks.one.count=4"]).tasks) == 4
+
+
+def test_a_typed_value_is_never_overruled_by_the_tuning(bench, table):
+    study = table(tune={"settings": {"ideal": [1, 3], "care": [1, 2]}}, trust_seeds=["plain"])
+    for typed in ("ideal=7", "careful.ideal=7", "benchmarks.three.ideal=7"):
+        with pytest.raises(InputError, match="ideal=null"):
+            bench.sampler(study, typed)
+    result = tuned(bench, study, "careful.ideal=7", "tune.settings.ideal=null")
+    assert result.tested["three"].graph.study.methods["careful"].ideal == 7
 
 
 def test_halving_chooses_the_best_for_a_third_of_the_runs_on_seeds_of_its_own(bench, table):
@@ -116,6 +134,24 @@ def test_a_method_whose_every_trial_fails_is_left_out(bench, table):
         ({"benchmarks": TWO | {"far": {"extends": BASE, "store": "x"}}}, "another store.path"),
         ({"benchmarks": {"../up": {"extends": BASE}}}, "rename the benchmark"),
         ({"benchmarks": {"a": "digits"}}, "extends: digits"),
+        ({"tune": {"settings": {"careful.count": [1, 2]}}}, "same for every method"),
+        ({"benchmarks": TWO | {"bare": None}}, "unknown benchmark 'bare'"),
+        ({"extends": BASE}, "own problem would override"),
+        ({"benchmarks": {"a": {"extends": BASE, "benchmarks": {"b": {}}}}}, "cannot have bench"),
+        (
+            {
+                "benchmarks": TWO | {"two": {"extends": BASE, "tune": None}},
+                "tune": {"on": "two", "settings": {"ideal": [1, 2]}},
+            },
+            "two needs the same `tune:`",
+        ),
+        (
+            {
+                "benchmarks": TWO | {"two": {"extends": BASE, "methods": ["plain"]}},
+                "tune": {"on": "two", "settings": {"ideal": [1, 2]}},
+            },
+            "a method careful",
+        ),
         ({"budget": 100}, "no budget"),
     ],
 )
@@ -130,8 +166,10 @@ def test_one_folder_takes_a_further_benchmark_and_a_failing_one_costs_no_other(s
     assert first.status == 0, first.said
     assert first.table("tables/tuning").chosen.tolist() == [3]
     before = Path("journal").read_text()
+    written = (first.out / "scores.csv").stat().st_mtime_ns
     again = sweep(table(tune=tune, benchmarks={"two": TWO["two"]}), out="same")
     assert "to do      0 trainings" in again.said
+    assert (first.out / "scores.csv").stat().st_mtime_ns == written
 
     broken = {"extends": BASE, "count": 4, "trouble": "raise", "unprepared": "d/train"}
     second = sweep(table(tune=tune, benchmarks=TWO | {"broken": broken}), out="same")
@@ -146,6 +184,13 @@ def test_one_folder_takes_a_further_benchmark_and_a_failing_one_costs_no_other(s
     model = Results(second.out / "benchmarks/three").model("careful", run.order, run.seed)
     assert model.state["learned"].numel() == 3
     assert [*load_study([f"study={second.out / 'study.yaml'}"]).benchmarks] == [*TWO, "broken"]
+
+    sweep(table(), "dry_run=true", out="same")
+    assert [*load_study([f"study={second.out / 'study.yaml'}"]).benchmarks] == [*TWO, "broken"]
+    third = sweep(table(), "benchmarks.three=null", out="same")
+    assert [*load_study([f"study={third.out / 'study.yaml'}"]).benchmarks] == ["two"]
+    assert [part.name for part in parts_of(third.out)] == ["two"]
+    assert not [*third.out.glob("trials.csv"), *third.out.glob("tables/tuning.*")]
 
 
 def test_a_script_and_a_command_are_tuned_side_by_side(sweep, table):

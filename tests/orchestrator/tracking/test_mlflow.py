@@ -14,6 +14,7 @@ from playwright.sync_api import expect
 
 from orchestrator import pipeline
 from orchestrator.report import page as report_page
+from orchestrator.report.__main__ import main as make_report
 from orchestrator.report.page import _explorer
 from orchestrator.tracking.fetch import fetch
 from tests.sweeps import TOY, environment, wait_until
@@ -204,7 +205,7 @@ def test_a_server_that_is_down_is_filled_in_later_and_the_ui_shows_the_runs(
 
 
 def test_an_experiments_benchmarks_have_one_parent(tracked, client):
-    done = tracked("benchmarks.one.tasks=a", "benchmarks.both.tasks=a,b")
+    done = tracked("benchmarks.one.tasks=a", "benchmarks.both.tasks=a,b", "labels.script=Mine")
     assert done.status == 0, done.said
     runs = client.search_runs(client.get_experiment_by_name("mine").experiment_id)
     [parent] = [run for run in runs if "mlflow.parentRunId" not in run.data.tags]
@@ -213,3 +214,6 @@ def test_an_experiments_benchmarks_have_one_parent(tracked, client):
     assert [parent.data.metrics[f"{name}/script/final"] for name in ("one", "both")] == [51, 52]
     files = client.list_artifacts(parent.info.run_id, "benchmarks/one")
     assert "benchmarks/one/report.html" in [file.path for file in files]
+    for out, source in {"fetched": "experiment=mine", "read": f"scores={done.out}"}.items():
+        assert make_report([source, f"out={out}"]) == 0
+        assert "Mine" in Path(out, "tables/main.tex").read_text()

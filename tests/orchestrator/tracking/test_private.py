@@ -17,6 +17,7 @@ def score(state, task, split):
     [
         ("problem=mine.py tasks=a", "items.parquet"),
         ("problem=mine.py tasks=a space.settings.gain=0,1", "items.parquet"),
+        ("problem=mine.py tasks=a benchmarks.p.examples=true benchmarks.q.gain=1", "items.parquet"),
         ("study=vqa_demo methods=majority orders=sample:1 seeds=1", "predictions.csv"),
     ],
 )
