@@ -13,7 +13,7 @@ import pandas as pd
 from benchmarks.sweeps import TASKS, Table, balanced, random_orders, shared_seeds
 from orchestrator.statistics.precision import width_of
 
-SWEEPS = 300
+SWEEPS = 100
 SIZES = (10, 15, 20, 25, 30, 35, 40, 45, 50, 60, 80)
 
 
@@ -26,7 +26,7 @@ def margins(table, design, sweeps=SWEEPS):
 
 def main(file):
     table = Table.read(Path(file)).with_difference()
-    of_all = pd.Series(margins(table, shared_seeds(120, 3), 3 * SWEEPS), table.methods)
+    of_all = pd.Series(margins(table, shared_seeds(120, 3), 9 * SWEEPS), table.methods)
     by_size = pd.DataFrame({size: margins(table, balanced(size)) for size in SIZES}, table.methods)
     enough = by_size.le(of_all, axis=0).apply(lambda row: row.index[row].min(), axis=1)
     rows = {"margin of all orders, 3 seeds (975 trainings)": of_all}

@@ -3,6 +3,7 @@
 import copy
 import sys
 from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
 from itertools import chain, permutations
 from pathlib import Path
 
@@ -23,21 +24,22 @@ ALLOWED = AllowedOrders(TASKS)
 ORDERS = pd.Index([">".join(order) for order in permutations(TASKS)])
 TREE = Tree(len(TASKS))
 MADE_UP_SEEDS = 2000
-SWEEPS_PER_DRAW = 10
-"""So many sweeps have the same orders, and other seeds. Laying out a design is the slow part."""
 
 
+@cache
 def shared_seeds(orders: int, seeds: int):
     return lambda draw: [*chain(*OrderDesign(ALLOWED, draw).drawn(orders, range(seeds)))]
 
 
+@cache
 def balanced(orders: int, repeats: int = 1):
     return lambda draw: [*chain(*BalancedDesign(ALLOWED, draw, repeats=repeats).drawn(orders, ()))]
 
 
+@cache
 def random_orders(orders: int):
     """With a seed each, as in the usual loop."""
-    return lambda draw: BySeed(ALLOWED, seeds=[draw]).first(orders)
+    return lambda draw: BySeed(ALLOWED, seeds=[draw * orders]).first(orders)
 
 
 def all_and_balanced(draw: int) -> list[Row]:
@@ -105,20 +107,21 @@ class Table:
     def sweeps(self, design, number: int) -> Iterator[list[MethodRuns]]:
         """The runs of each method, in so many sweeps of a design."""
         for sweep in range(number):
-            if sweep % SWEEPS_PER_DRAW == 0:
-                planned = _planned(design(int(self.random.integers(2**31))))
-                orders = ORDERS.get_indexer(planned.runs.order)
-                seeds = pd.factorize(planned.runs.seed)[0]
+            planned = _planned(design, sweep)
+            orders = ORDERS.get_indexer(planned.runs.order)
+            seeds = pd.factorize(planned.runs.seed)[0]
             drawn = self.random.integers(self.finals.shape[2], size=seeds.max() + 1)
             finals = self.finals[:, orders, drawn[seeds]]
             yield [_scored(planned, *each) for each in zip(self.methods, finals, strict=True)]
 
 
-def _planned(rows: Sequence[Row]) -> MethodRuns:
-    runs = pd.DataFrame(rows, columns=["seed", "order", "order_source", "order_block"])
+@lru_cache(maxsize=1000)
+def _planned(design, draw: int) -> MethodRuns:
+    """Laying out the runs is the slow part, so all tables get the same draws of orders."""
+    runs = pd.DataFrame(design(draw), columns=["seed", "order", "order_source", "order_block"])
     runs = runs.assign(order=runs.order.map(str), counted=True, **dict.fromkeys(SCORES, 0.0))
-    design, unused = Design.of(runs), [np.empty(0)] * 3
-    planned = MethodRuns("", {}, design, runs, *unused, "maximize", UNBOUNDED, "random")
+    of_runs, unused = Design.of(runs), [np.empty(0)] * 3
+    planned = MethodRuns("", {}, of_runs, runs, *unused, "maximize", UNBOUNDED, "random")
     planned.sample("final")  # Its copies then share the layout.
     return planned
 

@@ -110,7 +110,10 @@ def _williams_tukey(
     share = max(1 - noise.variance / between.variance, 0)
     df = 1 / max(share**2 * luck_of_the_draw + (1 - share**2) / between.df, 1e-9)
     tails = np.array([ALPHA / 2, 1 - ALPHA / 2])
-    of_order = between.variance - noise.variance * fdtri(between.df, noise.df, 1 - tails)
+    # As in the estimate, noise is at most all of it. Else luck could close the interval at zero.
+    of_order = between.variance - min(noise.variance, between.variance) * fdtri(
+        between.df, noise.df, 1 - tails
+    )
     low, high = of_order * df / chdtri(df, tails)
     return low, high
 
