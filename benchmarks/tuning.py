@@ -31,10 +31,10 @@ def compare(study, method, grid, folder):
     whole = run("whole", **{method: {name: float(best[name]) for name in grid}}, **store)
     return {
         "halving's choice": tuned.table("tables/tuning").chosen.tolist(),
-        "its test score": round(tuned.table("runs").final.mean(), 2),
+        "its test score": f"{tuned.table('runs').final.mean():.2f}",
         "the grid's choice": [float(best[name]) for name in grid],
-        "the grid's test score": round(whole.table("runs").final.mean(), 2),
-        "share of the grid's runs": round(tuned.table("trials").runs.sum() / 144, 2),
+        "the grid's test score": f"{whole.table('runs').final.mean():.2f}",
+        "share of the grid's runs": f"{tuned.table('trials').runs.sum() / 144:.0%}",
     }
 
 
