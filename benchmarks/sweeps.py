@@ -61,7 +61,7 @@ DESIGNS = {
 
 
 class Table:
-    """Final scores by [method, order, seed]. Seeds are drawn from it with replacement."""
+    """Final scores by [method, order, seed]. A drawn sweep never gives an order one seed twice."""
 
     def __init__(self, finals: np.ndarray, methods: Sequence[str] = ()) -> None:
         self.finals, self.methods = finals, methods or [*map(str, range(len(finals)))]
@@ -109,10 +109,18 @@ class Table:
         for sweep in range(number):
             planned = _planned(design, sweep)
             orders = ORDERS.get_indexer(planned.runs.order)
-            seeds = pd.factorize(planned.runs.seed)[0]
-            drawn = self.random.integers(self.finals.shape[2], size=seeds.max() + 1)
-            finals = self.finals[:, orders, drawn[seeds]]
+            finals = self.finals[:, orders, self._seeds(planned.runs, orders)]
             yield [_scored(planned, *each) for each in zip(self.methods, finals, strict=True)]
+
+    def _seeds(self, runs: pd.DataFrame, orders: np.ndarray) -> np.ndarray:
+        """A real table has fewer seeds than some sweeps, so different orders may meet the same."""
+        seeds, known = pd.factorize(runs.seed)[0], self.finals.shape[2]
+        if len(seeds) > seeds.max() + 1 <= known:  # They are shared.
+            return self.random.permutation(known)[seeds]
+        drawn = self.random.integers(known, size=seeds.max() + 1)
+        while (twice := pd.Index(orders * known + drawn[seeds]).duplicated(keep="first")).any():
+            drawn[seeds[twice]] = self.random.integers(known, size=twice.sum())
+        return drawn[seeds]
 
 
 @lru_cache(maxsize=1000)
