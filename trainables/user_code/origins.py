@@ -15,7 +15,8 @@ def module_of(value: object) -> str:
     if isinstance(value, Script | ScriptMethod):
         return value.script.__name__
     if isinstance(value, AddedMetric):
-        return current().modules[value.path.rpartition(":")[0]]
+        module = current().modules[value.path.rpartition(":")[0]]
+        return module if module in current().sources else module_of(value.of)
     module = getattr(value, "__module__", "")
     return module if module in current().sources else ""
 

@@ -38,3 +38,12 @@ def test_empty_truths_are_left_out_and_an_empty_prediction_is_the_worst_there_is
     found = metrics((target, target), (nothing, target), (target, nothing))
     assert found == {"surface_dice": 50, "hd95": 500 / 2, "false_negatives": 50}
     assert metrics((target, nothing)) == {}
+
+
+@pytest.mark.without_report
+def test_a_sweep_takes_it_as_an_added_metric(sweep):
+    small = ["tasks=generated_polyp", "methods=mean_mask", "seeds=1", "scoring_images=2"]
+    metric = "metrics=trainables.segmentation.surface:surface_metrics"
+    swept = sweep(*small, metric, "executor=inline", "mlflow.enabled=false")
+    assert swept.status == 0, swept.said
+    assert "hd95" in {*swept.table("scores").metric}
