@@ -42,7 +42,8 @@ def test_an_example_runs_as_printed(example, rest_of_page, sweep, request, monke
         return
     if "read_csv" in example or "my-sweep" in example:
         shutil.copytree(request.getfixturevalue("reference").out, "results/my-sweep")
-        shutil.copy("results/my-sweep/scores.csv", ".")
+        for name in ("scores.csv", "runs.csv"):
+            shutil.copy(f"results/my-sweep/{name}", ".")
     Image.new("RGB", (32, 32)).save("scan.png")
     monkeypatch.setattr(orchestrator, "run", small_run)
     exec(example, {})

@@ -68,7 +68,7 @@ def test_a_papers_numbers_are_places_among_the_sorted_names(study):
 def test_the_first_step_takes_initial_and_the_last_what_is_left(study):
     found = study("classes=10 initial=5 increment=2 orders=balanced:3")
     assert found.allowed.sizes == (5, 2, 2, 1)
-    assert [(order in found.allowed, block) for order, _, block in found.design.first(3)] == [
+    assert [(order in found.allowed, block) for _, order, _, block in found.design.first(3)] == [
         (True, block) for block in range(3)
     ]
 

@@ -82,7 +82,7 @@ def test_searches_choose_on_the_validation_matrix(whole, sweep):
     command = {"run": f"{RUN} {{lr}}", "splits": ["val", "test"]}
     study = whole("lr = float(sys.argv[4])", after, command, lr=0, tasks=["a", "b"])
     swept = sweep(study, "space={settings: {lr: [1, 3, 2]}}")
-    assert swept.table("chosen/runs").final.tolist() == pytest.approx([-33.51] * 2)
+    assert swept.table("chosen/runs").final.tolist() == pytest.approx([-33.5 - 500_001 / 100] * 2)
     assert sweep(study, "orders=search", "budget=12").status == 0
 
 

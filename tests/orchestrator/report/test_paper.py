@@ -128,7 +128,7 @@ SEED_DECIDES = """
 TASKS = ["a"]
 
 def train(state, task, seed, gain=0.0):
-    return 50 + seed + gain * (20 if seed == 1 else -10)
+    return 50 + seed % 10 + gain * (20 if seed == 1 else -10)
 
 def score(state, task, split):
     return state

@@ -11,6 +11,7 @@ from tests.tiny_clipseg import SIZE, save_tiny_clipseg
 from tests.trainables.bench import HEART, POLYP, XRAY, Bench, same_bits, small_problem
 from tests.trainables.test_resume_checkpoints import EveryEpoch
 from trainables import Host
+from trainables.methods import joint
 from trainables.segmentation.cache import read_split
 from trainables.segmentation.settings import Model, Pretraining, Prompts
 from trainables.training import buffer
@@ -74,7 +75,7 @@ def test_an_individual_model_is_the_baseline_on_that_task_alone(bench, problem):
 
 def test_joint_training_sees_every_item_so_far_whatever_the_order(bench, problem, monkeypatch):
     sizes, concatenate = [], buffer.concatenate
-    monkeypatch.setattr(buffer, "concatenate", lambda x: sizes.extend(x) or concatenate(x))
+    monkeypatch.setattr(joint, "concatenate", lambda x: sizes.extend(x) or concatenate(x))
     state = bench.states(problem, method("joint"), TASKS[:2])[2]
     assert sum(len(each["masks"]) for each in sizes) == 2 * (10 + 20)  # Two epochs of each fit
     assert same_bits(state, bench.states(problem, method("joint"), TASKS[1::-1])[2])
