@@ -70,8 +70,8 @@ def test_rounding_error_is_no_difference():
 )
 def test_intervals_cover_and_the_test_of_order_seldom_cries_wolf(design):
     table = Table.made_up(1, 0.25, "early")
-    assert coverage(table, design, 100).min() >= 0.9
-    assert false_alarms(table, design, 50) <= 0.1
+    assert coverage(table, design, 200).min() >= 0.92
+    assert false_alarms(table, design, 100) <= 0.1
 
 
 @pytest.mark.parametrize(("scale", "top"), [(1, 100), (0.01, 1)])
