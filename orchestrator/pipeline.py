@@ -61,7 +61,7 @@ def run_study(study: Study) -> Ended:
     loop = Loop(sampler, store, clock)
     preview = [make_plan(graph, store) for graph in sampler.preview] or loop.first_plans
     graphs = [plan.graph for plan in preview]
-    as_given, *_ = [make_plan(graph, store) for graph in sampler.as_given] or preview
+    as_given, *_ = [make_plan(graph, store) for graph in sampler.as_given.values()] or preview
     costs, notes = estimate(preview, site.workers, store), notes_on(studies, as_given)
     rows = {**sampler.describe(graphs), **site.plan_rows}
     print(describe_plan(study, costs, rows, as_given, store, notes))
@@ -74,7 +74,7 @@ def run_study(study: Study) -> Ended:
             write_plan(out, sweep)
         if study.settings.dry_run:
             check(preview)
-            write_planned_runs(out, sampler.by_benchmark or {"": graphs[0]})
+            write_planned_runs(out, sampler.as_given or {"": graphs[0]})
             print(f"Dry run: wrote {out / 'plan.json'} and planned_runs.csv, and trained nothing.")
             return Ended(out, True)
 
@@ -89,14 +89,13 @@ def run_study(study: Study) -> Ended:
         tracker.check()
 
         from orchestrator.publishing import describe_work, publish
-        from orchestrator.report.provisional import provisional_table
-        from orchestrator.results.snapshots import Snapshots
+        from orchestrator.report.provisional import Snapshots
 
         # Compute every batch, while MLflow and scores.csv follow.
         store.open_for_writing()
         save_history(as_given.graph, store)
         set_scores_aside(out)
-        with Snapshots(out, sweep, loop.result, provisional_table) as so_far:
+        with Snapshots(out, sweep, loop.result) as so_far:
             summary = execute(loop.rounds(check), store, site, tracker.start, clock.save, so_far)
 
         # Write the tables and the report, and bring MLflow up to date.

@@ -13,12 +13,11 @@ from orchestrator.planning.explaining import notes_of
 from orchestrator.planning.graph import Graph, ScoredGraph
 from orchestrator.planning.timings import Timings, timings_file
 from orchestrator.report import Report, find, make_report, write_report
-from orchestrator.report.benchmarks import write_benchmarks
+from orchestrator.report.benchmarks import page_as_text, summed_up
 from orchestrator.report.extras import extras_of
 from orchestrator.report.narrator import for_terminal
-from orchestrator.report.sensitivity import Sensitivity
-from orchestrator.report.settings import narrate_search, search_exhibits
-from orchestrator.report.tuning import trials_table, tuning_table, tuning_warnings
+from orchestrator.report.settings import of_search
+from orchestrator.report.tuning import of_tuning
 from orchestrator.results.about import About, about_sweep
 from orchestrator.results.folder import (
     benchmark_folder,
@@ -33,8 +32,8 @@ from orchestrator.results.logs import write_logs
 from orchestrator.results.outcomes import ExecutionSummary, Result, SweepInfo
 from orchestrator.results.predictions import write_predictions
 from orchestrator.results.reruns import ALL_STORED, note_replaced_scores
-from orchestrator.results.search_tables import search_tables, trial_table, write_optuna_database
-from orchestrator.results.tables import make_tables, run_table, score_table
+from orchestrator.results.search_tables import search_tables, write_trials
+from orchestrator.results.tables import JOINED, Tables, make_tables, stacked
 from orchestrator.store import Store
 from orchestrator.wording import count, duration, size
 from trainables import InputError
@@ -52,10 +51,7 @@ def publish(
 ) -> tuple[str, str]:
     """Write the results folder. Returns what to say of the scores, and of the files."""
     if result.search or sweep.study.is_experiment:
-        write_logs(out, [], summary, store)
-        write_failures(out, summary)
-        in_parts = _publish_search if result.search else _publish_experiment
-        return in_parts(out, sweep, result, summary, store)
+        return _publish_in_parts(out, sweep, result, summary, store)
     if not result.scored.graph.runs:
         raise InputError(
             "the budget ended before one order was finished for every method and seed. The "
@@ -66,7 +62,7 @@ def publish(
         write_plan(out, sweep)
     about = about_sweep(sweep, result.scored)
     about = replace(about, notes=[*result.ending, *about.notes], found=result.found_orders)
-    report = _write_results(out, about, result.scored, summary, store)
+    report, _ = _write_results(out, about, result.scored, summary, store)
     write_report(out, report)
     files = f"Report   {out / 'report.html'}\nTables   {out / 'summary.csv'}, runs.csv, scores.csv"
     return "\n".join(["", for_terminal(report.findings), *result.ending]), files
@@ -96,97 +92,67 @@ def describe_work(out: Path, summary: ExecutionSummary) -> str:
     return text
 
 
-def _publish_search(
+def _publish_in_parts(
     out: Path, sweep: SweepInfo, result: Result, summary: ExecutionSummary, store: Store
 ) -> tuple[str, str]:
-    """The chosen trial ends as a sweep of its own, in a folder inside the search's."""
-    search = result.search
-    assert search
-    write_optuna_database(out, search)
-    write_table(out / "points.csv", trial_table(search))
-    if search.chosen is None:
-        return "", f"Every trial failed, so none is chosen.\nTrials   {out / 'points.csv'}"
+    """Each benchmark, or a search's chosen trial in each variant, ends as a sweep of its own.
 
-    reports, command = {}, search.space.command_for(search.chosen.values)
-    picked = f"{search.chosen} was chosen for {search.space.method} on validation data."
-    for variant, scored in result.tested.items():
-        folder, chosen = chosen_folder(out, variant), sweep._replace(notes=[picked, *sweep.notes])
-        about = replace(_begin_part(folder, chosen, scored), variant=variant)
-        about = replace(about, commands=[*about.commands, f"{WITHOUT_THE_SPACE}\n{command}"])
-        reports[variant] = _write_results(folder, about, scored, summary, store)
-        write_report(folder, reports[variant], only=["summary.csv"])
-
-    tested = {variant: report.findings for variant, report in reports.items()}
-    first = next(iter(reports.values()))
-    judged = (method for method in first.findings.methods if method.name == search.space.method)
-    is_idle = any(method.has_idle_seeds for method in judged)
-    found = Sensitivity(search, store, is_idle)
-    told, exhibits = narrate_search(found, tested), search_exhibits(found, tested)
-    tables = search_tables(result, {variant: own.summary for variant, own in tested.items()})
-    exhibits.add_numbers("summary", tables["summary"])
-    notes = note_replaced_scores(out, tables["scores"])
-    # Its table also holds trials that were pruned, so it has no one design.
-    about = replace(first.findings.about, sweep=sweep.id, variant="", compare_with=None)
-    about = replace(about, design=None, planned_runs=0)
-    write_scores(out, tables["scores"], _with_warnings(about, notes))
-    write_table(out / "runs.csv", tables["runs"])
-    # The search's page is that of its first variant, with the trials.
-    page = first._replace(
-        told=told._replace(warnings=[*notes, *told.warnings]).then(first.told),
-        exhibits=first.exhibits | exhibits,
-        links=[chosen_folder(Path(), name) / "report.html" for name in reports if name],
-    )
-    write_report(out, page, only=exhibits.files)
-    scores = [f"\n{for_terminal(findings)}" for findings in tested.values()]
-    files = [
-        f"{WITHOUT_THE_SPACE}\n  {command}",
-        f"Report   {out / 'report.html'}, sensitivity.pdf, points.csv",
-        f"Optuna   optuna-dashboard {shlex.quote('sqlite:///' + str(out / 'optuna.db'))}",
-    ]
-    return "\n".join(["", picked, *scores, "", *told.warnings, *told.verdict]), "\n".join(files)
-
-
-def _publish_experiment(
-    out: Path, sweep: SweepInfo, result: Result, summary: ExecutionSummary, store: Store
-) -> tuple[str, str]:
-    """Each benchmark ends as a sweep of its own, in a folder inside the experiment's."""
-    (out / "trials.csv").unlink(missing_ok=True)
-    if result.tunings:
-        write_table(out / "trials.csv", trials_table(result.tunings))
+    Those lie in folders inside this one, whose tables are theirs with more columns.
+    """
+    write_logs(out, [], summary, store)
+    write_failures(out, summary)
+    search, trials = result.search, write_trials(out, result)
     if not result.tested:
-        return "", f"Every trial failed, so nothing was tested.\nTrials   {out / 'trials.csv'}"
+        return "", f"Every trial failed, so nothing was tested.\nTrials   {trials}"
     write_plan(out, sweep)
-    reports = {}
+    commands = [sweep.study.command]
+    if search and search.chosen:
+        commands.append(f"{WITHOUT_THE_SPACE}\n{search.space.command_for(search.chosen.values)}")
+
+    parts, tables = {}, {}
     for name, scored in result.tested.items():
-        folder = benchmark_folder(out, name)
-        own = sweep._replace(notes=[*notes_of(scored.graph.study)])
-        about = replace(_begin_part(folder, own, scored), title=name, benchmark=name)
-        reports[name] = _write_results(folder, about, scored, summary, store)
-    scores = {name: score_table(scored) for name, scored in result.tested.items()}
-    runs = {name: run_table(scored, scores[name]) for name, scored in result.tested.items()}
-    all_scores, all_runs = (
-        pd.concat(tables, names=["benchmark"]).reset_index("benchmark") for tables in (scores, runs)
-    )
-    warnings = [*note_replaced_scores(out, all_scores), *tuning_warnings(result.tunings)]
-    write_scores(out, all_scores)
-    write_table(out / "runs.csv", all_runs)
-    said = write_benchmarks(
-        out, sweep.study.name, reports, [tuning_table(result.tunings)], warnings
-    )
-    return f"\n{said}", f"Report   {out / 'report.html'}\nTable    {out / 'tables' / 'main.tex'}"
+        folder = (chosen_folder if search else benchmark_folder)(Path(), name)
+        notes = [*result.ending, *(sweep.notes if search else notes_of(scored.graph.study))]
+        own = sweep._replace(id=scored.graph.id, study=scored.graph.study, notes=notes)
+        write_plan(out / folder, own)
+        # The plan's savings are the whole's, so this report gives only what was spent.
+        about = replace(about_sweep(own, scored), compute={}, commands=commands)
+        about = replace(about, title=name or about.title, benchmark=name)
+        parts[folder], tables[name] = _write_results(out / folder, about, scored, summary, store)
+        tables[name]["summary"] = parts[folder].findings.summary
+        write_report(out / folder, parts[folder], only=["summary.csv"] if search else None)
 
-
-def _begin_part(folder: Path, whole: SweepInfo, scored: ScoredGraph) -> About:
-    folder.mkdir(parents=True, exist_ok=True)
-    part = whole._replace(id=scored.graph.id, study=scored.graph.study)
-    write_plan(folder, part)
-    # The plan's savings are the whole's, so this report gives only what was spent.
-    return replace(about_sweep(part, scored), compute={})
+    first = next(iter(parts.values()))
+    page = first if "" in tables else summed_up(sweep.study.name, parts)
+    if search:
+        whole = search_tables(result, tables)
+        tested = {own.findings.about.benchmark: own.findings for own in parts.values()}
+        told, exhibits = of_search(search, tested, store)
+        exhibits.add_numbers("summary", whole["summary"])
+        # Its table also holds trials that were pruned, so it has no one design.
+        about = replace(first.findings.about, title=sweep.study.name, sweep=sweep.id, benchmark="")
+        about = replace(about, compare_with=None, design=None, planned_runs=0)
+        files = [
+            commands[-1],
+            f"Report   {out / 'report.html'}, sensitivity.pdf, points.csv",
+            f"Optuna   optuna-dashboard {shlex.quote(f'sqlite:///{out}/optuna.db')}",
+        ]
+    else:
+        whole = {file: stacked({name: tables[name][file] for name in tables}) for file in JOINED}
+        told, exhibits = of_tuning(result.tunings, page.exhibits.disclaimer)
+        files = [f"Report   {out / 'report.html'}", f"Table    {out / 'tables' / 'main.tex'}"]
+    told = told._replace(warnings=[*note_replaced_scores(out, whole["scores"]), *told.warnings])
+    write_scores(out, whole["scores"], about if search else None)
+    write_table(out / "runs.csv", whole["runs"])
+    joined = page._replace(told=told.then(page.told), exhibits=page.exhibits | exhibits)
+    write_report(out, joined, only=None if page.parts else exhibits.files)
+    said = ["", *result.ending, page_as_text(page), *told.warnings, *told.verdict]
+    return "\n".join(said), "\n".join(files)
 
 
 def _write_results(
     out: Path, about: About, scored: ScoredGraph, summary: ExecutionSummary, store: Store
-) -> Report:
+) -> tuple[Report, Tables]:
     tables = make_tables(scored, store)
     items = write_items(out / "items.parquet", scored, store)
     warnings = [
@@ -195,9 +161,12 @@ def _write_results(
         *note_replaced_scores(out, tables["scores"]),
         *items.notes,
     ]
+    for warning in warnings:
+        print(f"Note: {warning}")
     summary = summary.of(scored.graph)
     about = replace(
-        _with_warnings(about, warnings),
+        about,
+        notes=[*warnings, *about.notes],
         failures={cause: [*map(str, failure.nodes)] for cause, failure in summary.failures.items()},
         compute={**about.compute, **_compute_spent(summary, tables["stages"])},
         stage_seconds=_stage_seconds(scored.graph, store),
@@ -210,13 +179,8 @@ def _write_results(
     write_predictions(out / "predictions.csv", scored.graph, store)
     write_failures(out, summary)
     findings = replace(find(tables["scores"], about, planned=tables["runs"]), items=items.table)
-    return make_report(findings, extras_of(scored.graph, tables, findings, store))
-
-
-def _with_warnings(about: About, warnings: list[str]) -> About:
-    for warning in warnings:
-        print(f"Note: {warning}")
-    return replace(about, notes=[*warnings, *about.notes])
+    report = make_report(findings, extras_of(scored.graph, tables, findings, store))
+    return report, tables
 
 
 def _warn_of_infinite_metrics(scored: ScoredGraph) -> Iterator[str]:

@@ -18,12 +18,11 @@ import pandas as pd
 
 from orchestrator.cli import SUCCESS, command, read_options
 from orchestrator.report import Extras, make_report, write_report
-from orchestrator.report.benchmarks import write_benchmarks
+from orchestrator.report.benchmarks import page_as_text, summed_up
 from orchestrator.report.from_logs import read_logs, tables_of
 from orchestrator.report.from_table import Options, claim, find_in_tables
-from orchestrator.report.narrator import for_terminal
 from orchestrator.results.about import About
-from orchestrator.results.folder import naming_a_full_disk
+from orchestrator.results.folder import benchmark_folder, naming_a_full_disk
 from orchestrator.results.joining import read_benchmarks
 from orchestrator.results.reading import BENCHMARK, read_table
 from orchestrator.study.fields import dotted, listed
@@ -57,18 +56,19 @@ def main(arguments: Sequence[str]) -> int:
     }
     # Every benchmark is worked out before the first is written, so that a mistake leaves no files.
     found = find_in_tables(tables, options)
-    reports = {name: make_report(own, Extras(source.stages)) for name, own in found.items()}
+    parts = {
+        benchmark_folder(Path(), name): make_report(own, Extras(source.stages))
+        for name, own in found.items()
+    }
+    page = summed_up(source.title, parts) if len(tables) > 1 else next(iter(parts.values()))
     abouts = [own.about for own in found.values()]
     metrics = ",".join(sorted({about.metric for about in abouts}))
     with naming_a_full_disk(out):
         claim(out, {"of": source.name, "metric": metrics, "split": abouts[0].split})
-        if len(tables) > 1:
-            print(write_benchmarks(out, source.title, reports))
-        else:
-            [report] = reports.values()
-            write_report(out, report)
-            notes = (f"Note: {note}" for note in abouts[0].notes)
-            print(for_terminal(report.findings), *notes, sep="\n")
+        write_report(out, page)
+        for folder, part in page.parts.items():
+            write_report(out / folder, part)
+    print(page_as_text(page), *(f"Note: {note}" for note in page.findings.about.notes), sep="\n")
     print(f"Report   {out / 'report.html'}")
     return SUCCESS
 

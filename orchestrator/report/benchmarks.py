@@ -13,11 +13,11 @@ from orchestrator.report.findings import Findings
 from orchestrator.report.formats import Table, cells_of, fixed, listing
 from orchestrator.report.main_tables import Column, by_method, headed
 from orchestrator.report.metrics import Metric
-from orchestrator.report.narrator import Narration
-from orchestrator.report.page import Report, write_report
+from orchestrator.report.narrator import Narration, for_terminal
+from orchestrator.report.page import Report
 from orchestrator.report.verdict import trivial_winner
 from orchestrator.results.about import About
-from orchestrator.results.folder import benchmark_folder
+from orchestrator.results.tables import stacked
 from trainables import sign_of
 
 NO_SCORE = "no score"
@@ -65,7 +65,7 @@ class Overview:
             unscored = column.numbers.index[column.numbers["mean"].isna()]
             cells.iloc[~cells.method.isin(column.numbers.index), at] = ""
             cells.iloc[cells.method.isin(unscored) | column.numbers.empty, at] = NO_SCORE
-        numbers = _stacked({name: own.numbers for name, own in self.columns.items()})
+        numbers = stacked({name: own.numbers for name, own in self.columns.items()})
         splits = listing([*dict.fromkeys(own.about.split for own in every)], "or")
         caption = (
             f"The mean final {splits} score on each benchmark"
@@ -130,44 +130,36 @@ class Overview:
         return f"among the {methods} methods that have a score on {where}"
 
 
-def benchmark_table(findings: Mapping[str, Findings]) -> Table:
-    """The main table. It is cheap, and draws nothing."""
-    return Overview(findings).main_table()
-
-
-def write_benchmarks(
-    out: Path,
-    title: str,
-    reports: Mapping[str, Report],
-    appendix: Sequence[Table] = (),
-    warnings: Sequence[str] = (),
-) -> str:
-    """The page of them all, and each benchmark's in its folder. Returns the terminal's text."""
-    for name, report in reports.items():
-        benchmark_folder(out, name).mkdir(parents=True, exist_ok=True)
-        write_report(benchmark_folder(out, name), report)
-    overview = Overview({name: report.findings for name, report in reports.items()})
-    named = dict(zip(overview.findings, reports.values(), strict=True))
+def summed_up(title: str, parts: Mapping[Path, Report]) -> Report:
+    """The page of several benchmarks, whose own reports lie in these folders."""
+    findings = {own.findings.about.benchmark: own.findings for own in parts.values()}
+    overview = Overview(findings)
+    named = dict(zip(overview.findings, parts.values(), strict=True))
     disclaimer = " ".join(_where({name: [own.exhibits.disclaimer] for name, own in named.items()}))
-    exhibits, main = Exhibits(disclaimer), overview.main_table()
-    exhibits.add_table(main, "")
+    exhibits = Exhibits(disclaimer)
+    exhibits.add_table(overview.main_table(), "")
     exhibits.add_table(overview.rank_table(), "" if overview.complete else "Provisional.")
-    for table in appendix:
-        exhibits.add_table(table, "")
-    exhibits.add_numbers(
-        "summary", _stacked({name: own.findings.summary for name, own in reports.items()})
-    )
+    exhibits.add_numbers("summary", stacked({name: findings[name].summary for name in findings}))
     procedures = {
         name: [own.exhibits.files["methods.md"].decode().strip()] for name, own in named.items()
     }
     exhibits.files["methods.md"] = "\n\n".join(_where(procedures)).encode() + b"\n"
     doubts = _where({name: _doubts(report) for name, report in named.items()})
-    told = Narration("", [*warnings, *doubts], [*overview.verdict()], LIMITS)
+    told = Narration("", doubts, [*overview.verdict()] if len(overview.methods) > 1 else [], LIMITS)
     commands = dict.fromkeys(line for own in named.values() for line in own.findings.about.commands)
     about = About(title=title, disclaimer=disclaimer, commands=[*commands])
     no_runs = Findings(about, Metric("", [], None, 0))
-    write_report(out, Report(no_runs, Extras(), told, exhibits, {}, benchmarks=reports))
-    return "\n".join(filter(None, [as_text(main), disclaimer, *told.warnings, *told.verdict]))
+    return Report(no_runs, Extras(), told, exhibits, {}, parts)
+
+
+def page_as_text(page: Report) -> str:
+    """For the terminal: its main table, and then the warnings and the verdict."""
+    if not page.parts:
+        return for_terminal(page.findings)
+    main, told = page.exhibits.shown["tables/main"], page.told
+    assert isinstance(main, Table)
+    lines = [as_text(main), page.exhibits.disclaimer, *told.warnings, *told.verdict]
+    return "\n".join(filter(None, lines))
 
 
 def as_text(main: Table) -> str:
@@ -189,11 +181,6 @@ def _where(sentences: Mapping[str, Sequence[str]]) -> list[str]:
         for sentence in dict.fromkeys(sentence for own in sentences.values() for sentence in own)
         if sentence
     ]
-
-
-def _stacked(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-    filled = {name: table for name, table in tables.items() if len(table)} or tables
-    return pd.concat(filled, names=["benchmark"]).reset_index("benchmark").reset_index(drop=True)
 
 
 def _varied_settings(findings: Mapping[str, Findings]) -> dict[str, dict[str, None]]:

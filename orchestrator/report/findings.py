@@ -230,9 +230,8 @@ class Findings:
     @property
     def remark(self) -> str:
         """What a figure or table must say, beside the disclaimer, even outside the page."""
-        variant = self.about.variant and f"The variant is {self.about.variant}."
         benchmark = self.about.labels.get(self.about.benchmark, self.about.benchmark)
-        where = variant or (benchmark and f"The benchmark is {benchmark}.")
+        where = benchmark and f"The benchmark is {benchmark}."
         return f"{where} {'' if self.complete else UNFAIR}".strip()
 
     @cached_property

@@ -38,11 +38,8 @@ class Narration(NamedTuple):
 
 
 def narrate(findings: Findings) -> Narration:
-    first, *others = verdict(findings)
-    if variant := findings.about.variant:
-        first = f"In the variant {variant}: {first}"
     warnings, limits = [*_warnings(findings)], [*_limits(findings)]
-    return Narration(_basis(findings), warnings, [first, *others], limits)
+    return Narration(_basis(findings), warnings, verdict(findings), limits)
 
 
 def for_terminal(findings: Findings) -> str:

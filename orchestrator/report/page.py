@@ -3,7 +3,7 @@
 import base64
 import fnmatch
 import hashlib
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ from orchestrator.report.narrator import Narration, narrate
 from orchestrator.report.paper import Chart, paper_style
 from orchestrator.report.procedures import procedures
 from orchestrator.report.tables import of_methods, of_orders
-from orchestrator.results.folder import benchmark_folder, replacing
+from orchestrator.results.folder import replacing
 
 
 class Section(NamedTuple):
@@ -69,10 +69,8 @@ class Report(NamedTuple):
     told: Narration
     exhibits: Exhibits
     explorer: dict[str, Any]
-    links: Sequence[Path] = ()
-    """The pages of a search's variants."""
-    benchmarks: Mapping[str, "Report"] = {}
-    """Those that the page sums up. It then has no runs of its own."""
+    parts: Mapping[Path, "Report"] = {}
+    """Those that the page sums up, by their folders. It then has no runs of its own."""
 
 
 def make_report(findings: Findings, extras: Extras) -> Report:
@@ -131,7 +129,6 @@ def write_report(out: Path, report: Report, only: Collection[str] | None = None)
         "report.html": _html(report).encode(),
     }
     for name, content in written.items():
-        (out / name).parent.mkdir(exist_ok=True)
         with replacing(out / name) as file:
             file.write_bytes(content)
 
@@ -168,12 +165,11 @@ def _html(report: Report) -> str:
     )
 
 
-def _excerpts(report: Report) -> Iterator[tuple[str, Path, Report, list[str]]]:
-    """Each benchmark's title, its own page, and those of its exhibits that there is room for."""
+def _excerpts(report: Report) -> Iterator[tuple[Path, Report, list[str]]]:
+    """Each benchmark's own page, its report, and those of its exhibits that there is room for."""
     room = MAX_BYTES - TEXT_BYTES - report.exhibits.embedded_bytes(report.exhibits.shown)
-    for name, own in report.benchmarks.items():
+    for folder, own in report.parts.items():
         paths = [path for path in OF_A_BENCHMARK if path in own.exhibits.shown]
-        while paths and own.exhibits.embedded_bytes(paths) > room / len(report.benchmarks):
+        while paths and own.exhibits.embedded_bytes(paths) > room / len(report.parts):
             paths.pop()
-        page = benchmark_folder(Path(), name) / "report.html"
-        yield own.findings.about.labels.get(name, name), page, own, paths
+        yield folder / "report.html", own, paths

@@ -27,7 +27,7 @@ from orchestrator.statistics.intervals import (
 )
 from orchestrator.statistics.scores import direction_in, metric_bounds, score_bounds
 from orchestrator.store import Store
-from orchestrator.study.space import Range, end_of
+from orchestrator.study.space import Range
 
 EDGE_OF_RANGE = 0.05
 """The share of a range, at either end, that counts as its edge."""
@@ -131,6 +131,7 @@ class Sensitivity:
 
         shares = {}
         if self.settings.mode == "tpe" and len({trial.objective for trial in self.complete}) > 1:
+            assert self.search.optuna
             # Its default, the best tenth, is a trial or two, and often puts an idle setting first.
             better_half = PedAnovaImportanceEvaluator(target_quantile=0.5)
             shares = get_param_importances(self.search.optuna, evaluator=better_half)
@@ -210,7 +211,7 @@ class Sensitivity:
             share = (value - low) / (high - low)
             is_inside = EDGE_OF_RANGE <= share <= 1 - EDGE_OF_RANGE
             return "" if is_inside else "lowest" if share < 0.5 else "highest"
-        return end_of(chosen, [trial.values[path] for trial in self.search.trials])
+        return self.search.edges.get(path, "")
 
 
 def _f_test(values: pd.DataFrame, groups: pd.Series) -> float:

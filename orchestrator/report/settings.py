@@ -14,8 +14,10 @@ from orchestrator.report.narrator import Narration
 from orchestrator.report.paper import COLOURS, COLUMN, Chart, paper_style
 from orchestrator.report.sensitivity import SMALL, Sensitivity
 from orchestrator.report.sensitivity_figure import OTHER_SETTINGS, sensitivity_figure
+from orchestrator.results.outcomes import Search
 from orchestrator.results.search_tables import trial_table
 from orchestrator.results.trials import shown_value
+from orchestrator.store import Store
 from orchestrator.wording import count
 
 MATTERS = {
@@ -25,8 +27,17 @@ MATTERS = {
 }
 
 
-def narrate_search(found: Sensitivity, tested: Mapping[str, Findings]) -> Narration:
+def of_search(
+    search: Search, tested: Mapping[str, Findings], store: Store
+) -> tuple[Narration, Exhibits]:
     """`tested` is the chosen trial on test data, for each variant."""
+    methods = next(iter(tested.values())).methods
+    is_idle = any(one.has_idle_seeds for one in methods if one.name == search.space.method)
+    found = Sensitivity(search, store, is_idle)
+    return _narration(found, tested), _exhibits(found, tested)
+
+
+def _narration(found: Sensitivity, tested: Mapping[str, Findings]) -> Narration:
     trials, digits = found.search.trials, _digits(tested)
     states = pd.Series([trial.state for trial in trials]).value_counts()
     basis = (
@@ -82,7 +93,7 @@ def _warnings(found: Sensitivity) -> Iterator[str]:
         yield "The figure has no band where the validation items have no scores of their own."
 
 
-def search_exhibits(found: Sensitivity, tested: Mapping[str, Findings]) -> Exhibits:
+def _exhibits(found: Sensitivity, tested: Mapping[str, Findings]) -> Exhibits:
     exhibits, digits = Exhibits(found.space.study.problem.disclaimer), _digits(tested)
     failed = sum(trial.state == "failed" for trial in found.search.trials)
     remark = f"Left out: {count(failed, 'failed trial')}." if failed else ""
@@ -131,16 +142,9 @@ def _trials(found: Sensitivity, digits: int) -> Table:
     if (numbers.state == "pruned").any():
         orders = count(found.settings.prune_after or 0, "order")
         caption += f" A pruned trial's covers only its first {orders}."
-    rows = [
-        [
-            str(one.number),
-            one.state,
-            *map(shown_value, one.values.values()),
-            fixed(one.objective, digits),
-        ]
-        for one in found.search.trials
-    ]
-    cells = pd.DataFrame(rows, columns=["trial", "state", *found.chosen.values, "objective"])
+    shown = numbers.map(shown_value).rename(columns={"point": "trial"})
+    shown["objective"] = [fixed(objective, digits) for objective in numbers.objective]
+    cells = shown[["trial", "state", *shown.columns[1:-2], "objective"]]
     bold = {(found.chosen.number, cells.shape[1] - 1)}
     return Table("trials", "Every trial", caption, cells, 2, numbers, bold)
 

@@ -4,16 +4,25 @@ from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
+from orchestrator.report.exhibits import Exhibits
 from orchestrator.report.formats import ABSENT, Table, listing
-from orchestrator.results.trials import Tuning, shown_value
+from orchestrator.report.narrator import Narration
+from orchestrator.results.outcomes import Search
+from orchestrator.results.trials import shown_value
 from orchestrator.study.space import Range
 from trainables import Json
 
-Tunings = Mapping[tuple[str, str], Tuning]
+Tunings = Mapping[tuple[str, str], Search]
 """By benchmark and method."""
 
 
-def tuning_table(tunings: Tunings) -> Table:
+def of_tuning(tunings: Tunings, disclaimer: str) -> tuple[Narration, Exhibits]:
+    exhibits = Exhibits(disclaimer)
+    exhibits.add_table(_table(tunings), "")
+    return Narration("", [*_warnings(tunings)], []), exhibits
+
+
+def _table(tunings: Tunings) -> Table:
     rows = [
         {"benchmark": benchmark, "method": method, "setting": path, "space": _space(axis)}
         | {"trials": len(tuning.trials), "runs": sum(trial.size for trial in tuning.trials)}
@@ -32,17 +41,7 @@ def tuning_table(tunings: Tunings) -> Table:
     return Table("tuning", "Tuning", caption, shown, 4, pd.DataFrame(rows, dtype=object))
 
 
-def trials_table(tunings: Tunings) -> pd.DataFrame:
-    """trials.csv. Only objectives over as many runs can be compared."""
-    return pd.DataFrame(
-        {"benchmark": benchmark, "method": method, "trial": trial.number, "values": str(trial)}
-        | {"state": trial.state, "runs": trial.size, "objective": trial.objective}
-        for (benchmark, method), tuning in tunings.items()
-        for trial in tuning.trials
-    )
-
-
-def tuning_warnings(tunings: Tunings) -> Iterator[str]:
+def _warnings(tunings: Tunings) -> Iterator[str]:
     named = {f"{method} on {benchmark}": tuning for (benchmark, method), tuning in tunings.items()}
     if failed := [name for name, tuning in named.items() if not tuning.chosen]:
         yield f"Every trial failed for {listing(failed)}, so the table leaves that out."

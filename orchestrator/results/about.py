@@ -22,10 +22,8 @@ class About:
     """A few words for every figure and table, which may travel without the page."""
     sweep: str = ""
     """The sweep's id."""
-    variant: str = ""
-    """For the chosen trial of a search that has variants, which of them this is."""
     benchmark: str = ""
-    """Its name, if it is one of several in a report."""
+    """Its name, if it is one of several in a report. A search's variants are its benchmarks."""
     commands: Sequence[str] = ()
     notes: Sequence[str] = ()
     settings: Sequence[str] = ()

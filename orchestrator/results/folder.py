@@ -193,6 +193,7 @@ def written(out: Path) -> list[Path]:
 def replacing(path: Path) -> Iterator[Path]:
     """A file to write that then takes `path`'s place: a table cut short could pass for whole."""
     partial = path.with_name(f".{path.name}.partial")
+    path.parent.mkdir(parents=True, exist_ok=True)
     try:
         yield partial
         partial.replace(path)

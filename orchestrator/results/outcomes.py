@@ -16,7 +16,7 @@ from trainables import Json
 if TYPE_CHECKING:  # Both are slow to load, and a dry run needs neither.
     import optuna
 
-    from orchestrator.results.trials import Trial, Tuning
+    from orchestrator.results.trials import Trial
 
 
 class SweepInfo(NamedTuple):
@@ -30,15 +30,30 @@ class SweepInfo(NamedTuple):
 
 
 class Search(NamedTuple):
-    """The trials of a hyper-parameter search, which are scored on validation data alone."""
+    """The trials of one method's space, which are scored on validation data alone."""
 
     space: SearchSpace
     trials: Sequence[Trial]
     """Those that have finished, by number."""
-    optuna: optuna.Study
     chosen: Trial | None
-    beside: Mapping[str, ScoredGraph]
+    optuna: optuna.Study | None = None
+    """A tuning keeps none, since it judges its trials itself."""
+    beside: Mapping[str, ScoredGraph] = {}
     """By variant: the chosen trial's runs, with those of the other methods."""
+
+    @property
+    def edges(self) -> dict[str, str]:
+        """The settings whose chosen value is the lowest or the highest of those tried."""
+        chosen, ends = self.chosen.values if self.chosen else {}, {}
+        for path, value in chosen.items():
+            tried = {trial.values[path] for trial in self.trials}
+            is_numbers = len(tried) > 1 and {*map(type, tried)} <= {int, float}
+            if is_numbers and value == max(tried):
+                ends[path] = "highest"
+            # A weight of zero turns its term off, and nothing lies beyond that.
+            elif is_numbers and 0 != value == min(tried):
+                ends[path] = "lowest"
+        return ends
 
 
 class Result(NamedTuple):
@@ -48,11 +63,11 @@ class Result(NamedTuple):
     A plain sweep has one, whose name is empty.
     """
     ending: Sequence[str] = ()
-    """Sentences on why a sample that grew ended where it did."""
+    """Sentences on how the runs were chosen, such as why a sample that grew ended where it did."""
     found_orders: Sequence[Mapping[str, Json]] = ()
     """See `About.found`."""
     search: Search | None = None
-    tunings: Mapping[tuple[str, str], Tuning] = {}
+    tunings: Mapping[tuple[str, str], Search] = {}
     """By benchmark and method."""
 
     @property

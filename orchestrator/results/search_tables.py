@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from orchestrator.results.folder import replacing
+from orchestrator.results.folder import replacing, write_table
 from orchestrator.results.outcomes import Result, Search
-from orchestrator.results.tables import run_table, score_table
+from orchestrator.results.tables import JOINED, Tables, score_table
 from orchestrator.statistics.scores import KNOWN_COLUMNS, SCORES
 from orchestrator.statistics.summary import COLUMNS as SUMMARY_COLUMNS
 from orchestrator.study import Study
@@ -22,20 +22,35 @@ OTHER_COLUMNS = ("point", "state", "objective", "line", "counted", "replicate", 
 TAKEN_NAMES = set(map(plain_name, [*KNOWN_COLUMNS, *SCORES, *SUMMARY_COLUMNS, *OTHER_COLUMNS]))
 
 
+def write_trials(out: Path, result: Result) -> Path:
+    """Returns the table's file. Only a tuning's objectives over as many runs can be compared."""
+    if result.search:
+        write_optuna_database(out, result.search)
+        write_table(file := out / "points.csv", trial_table(result.search))
+        return file
+    (file := out / "trials.csv").unlink(missing_ok=True)
+    rows = [
+        {"benchmark": benchmark, "method": method, "trial": trial.number, "values": str(trial)}
+        | {"state": trial.state, "runs": trial.size, "objective": trial.objective}
+        for (benchmark, method), tuning in result.tunings.items()
+        for trial in tuning.trials
+    ]
+    if rows:
+        write_table(file, pd.DataFrame(rows))
+    return file
+
+
 def trial_table(search: Search) -> pd.DataFrame:
     """points.csv: a row for each trial."""
-    return pd.DataFrame(
-        {
-            "point": trial.number,
-            **_as_columns(trial.values),
-            "state": trial.state,
-            "objective": trial.objective,
-        }
+    rows = [
+        {"point": trial.number, **_as_columns(trial.values)}
+        | {"state": trial.state, "objective": trial.objective}
         for trial in search.trials
-    )
+    ]
+    return pd.DataFrame(rows, dtype=object)  # Or a null among whole numbers makes them fractions.
 
 
-def search_tables(result: Result, summaries: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+def search_tables(result: Result, of_variants: Mapping[str, Tables]) -> Tables:
     """A sweep's `scores`, `runs` and `summary`, with a column for each setting of the space.
 
     The last two are of test scores, and so of the chosen trial alone.
@@ -43,17 +58,14 @@ def search_tables(result: Result, summaries: Mapping[str, pd.DataFrame]) -> dict
     search, parts = result.search, defaultdict(list)
     assert search and search.chosen
     for variant, scored in result.tested.items():
-        study, scores = scored.graph.study, score_table(scored)
+        study, tables = scored.graph.study, of_variants[variant]
         own = [
             _as_columns(_values_of(name, study, search.space), variant) for name in study.methods
         ]
         values = pd.DataFrame(own, [*study.methods], dtype=object)
-        tables = {
-            "scores": pd.concat([scores, score_table(search.beside[variant])]),
-            "runs": run_table(scored, scores),
-            "summary": summaries[variant],
-        }
-        for name, table in tables.items():
+        scores = pd.concat([tables["scores"], score_table(search.beside[variant])])
+        for name in JOINED:
+            table = scores if name == "scores" else tables[name]
             by_method = [table[table.method == method] for method in study.methods]
             parts[name].append(pd.concat(by_method).join(values, on="method"))
 
@@ -71,6 +83,7 @@ def write_optuna_database(out: Path, search: Search) -> None:
     """It is written on a local disk and copied, because SQLite's locks fail over NFS."""
     import optuna
 
+    assert search.optuna
     with tempfile.TemporaryDirectory() as folder:
         local = Path(folder, "optuna.db")
         storage = optuna.storages.RDBStorage(f"sqlite:///{local}")

@@ -24,10 +24,13 @@ CHOSEN = ["order_source", BLOCK_COLUMN]
 """The columns that say how a run was chosen."""
 STAGE = ("kind", "name", "seed", "prefix", "key")
 RECORDED = ("seconds", "cpu_seconds", "machine")
+Tables = dict[str, pd.DataFrame]
+"""By the name of their file."""
+JOINED = ("scores", "runs", "summary")
+"""The tables that a folder of several sweeps has of them all."""
 
 
-def make_tables(scored: ScoredGraph, store: Store) -> dict[str, pd.DataFrame]:
-    """By the name of their file."""
+def make_tables(scored: ScoredGraph, store: Store) -> Tables:
     graph = scored.graph
     nodes = [*(prepared.node for prepared in graph.preparations.values()), *graph.nodes.values()]
     found = zip(nodes, store.files.map(store.record, [node.key for node in nodes]), strict=True)
@@ -36,6 +39,12 @@ def make_tables(scored: ScoredGraph, store: Store) -> dict[str, pd.DataFrame]:
     tables = {"scores": scores, "runs": run_table(scored, scores), "stages": stages}
     tables["costs"], curves = cost_table(graph, stages), curve_table(records)
     return tables | {"curves": curves} if len(curves) else tables
+
+
+def stacked(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """The tables of several benchmarks as one, with a column that names them."""
+    filled = {name: table for name, table in tables.items() if len(table)} or tables
+    return pd.concat(filled, names=["benchmark"]).reset_index("benchmark").reset_index(drop=True)
 
 
 def score_table(scored: ScoredGraph, runs: Sequence[Run] | None = None) -> pd.DataFrame:

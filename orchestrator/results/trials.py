@@ -1,17 +1,17 @@
 """The trials of a hyper-parameter search, and how good each is on validation data."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from statistics import fmean
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import pandas as pd
 
 from orchestrator.planning.graph import ScoredGraph
 from orchestrator.results.tables import run_table, score_table
 from orchestrator.statistics.scores import BLOCK_COLUMN, better_sign
-from orchestrator.study.search_space import SearchSpace, Values
+from orchestrator.study.search_space import Values
 from orchestrator.study.space import Space
 from trainables import Direction, InputError, Json
 
@@ -33,16 +33,6 @@ class Trial:
 
     def __str__(self) -> str:
         return " ".join(f"{path}={shown_value(value)}" for path, value in self.values.items())
-
-
-class Tuning(NamedTuple):
-    """Of one method on one benchmark."""
-
-    space: SearchSpace
-    trials: Sequence[Trial]
-    chosen: Trial | None
-    edges: Mapping[str, str]
-    """The settings whose chosen value is the lowest or the highest that was tried, and which."""
 
 
 def shown_value(value: Json) -> str:

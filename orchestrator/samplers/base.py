@@ -44,10 +44,8 @@ class Sampler(ABC):
     """Whether the printed plan is of the first batch that has work, or else of the last."""
     preview: Sequence[Graph] = ()
     """The runs whose cost the printed plan gives, if those of the first batch would mislead."""
-    as_given: Sequence[Graph] = ()
-    """The study as the user gave it, if the sampler varies it. Edits are sought here."""
-    by_benchmark: Mapping[str, Graph] = {}
-    """The same of an experiment, by name."""
+    as_given: Mapping[str, Graph] = {}
+    """Each benchmark as the user gave it, if the sampler varies it. Edits are sought here."""
 
     @abstractmethod
     def batches(self) -> Batches[None]:

@@ -5,8 +5,7 @@ from typing import TypeVar
 
 from orchestrator.planning.graph import Graph, ScoredGraph
 from orchestrator.planning.nodes import Compute
-from orchestrator.results.outcomes import Result
-from orchestrator.results.trials import Tuning
+from orchestrator.results.outcomes import Result, Search
 from orchestrator.samplers.base import Batch, Batches, Sampler, describe_runs
 from orchestrator.samplers.tuning import Tuner
 from orchestrator.study import Study
@@ -33,9 +32,8 @@ class Experiment(Sampler):
             raise InputError("tune.on names a benchmark to tune on, so it needs others to test on")
         # The folder stays when a method or a benchmark is added.
         self.id = digest(["experiment", study.name])[:10]
-        self.by_benchmark = {name: Graph(own, compute) for name, own in self._reported.items()}
-        self.as_given = [*self.by_benchmark.values()]
-        self._tunings: dict[tuple[str, str], Tuning] = {}
+        self.as_given = {name: Graph(own, compute) for name, own in self._reported.items()}
+        self._tunings: dict[tuple[str, str], Search] = {}
         self._running: Sequence[str] = ()
         self._scored: Sequence[ScoredGraph] = ()
 
@@ -56,10 +54,11 @@ class Experiment(Sampler):
         return Result(tested, tunings=self._tunings)
 
     def describe(self, graphs: Sequence[Graph]) -> dict[str, str]:
-        runs = [describe_runs(graph)["runs"] for graph in self.as_given]
+        given = self.as_given.values()
+        runs = [describe_runs(graph)["runs"] for graph in given]
         rows = {"runs": "; ".join(dict.fromkeys(runs)) + ", for a benchmark" * (len(runs) > 1)}
         if self._spaces and not self._running:
-            trainings = sum(node.trains for graph in self.as_given for node in graph.nodes.values())
+            trainings = sum(node.trains for graph in given for node in graph.nodes.values())
             rows["runs"] += f"; {count(trainings, 'training')} in all, after the tuning"
             methods = ", ".join(dict.fromkeys(method for _, method in self._spaces))
             rows["tuning"] = f"{methods}; the estimates above cover only its next round"
@@ -85,9 +84,9 @@ class Experiment(Sampler):
         return build_study(study.name, [*study.layers, *layers], study.arguments)
 
 
-def side_by_side(parts: Mapping[K, Batches[Tuning]]) -> Batches[dict[K, Tuning]]:
+def side_by_side(parts: Mapping[K, Batches[Search]]) -> Batches[dict[K, Search]]:
     """Join their batches, so that together they keep the workers busy."""
-    results: dict[K, Tuning] = {}
+    results: dict[K, Search] = {}
     answers: dict[K, list[ScoredGraph]] = {key: [] for key in parts}
     while answers:
         asked = {}

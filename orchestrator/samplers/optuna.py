@@ -71,8 +71,8 @@ class OptunaSampler(Sampler):
         self._beside: dict[str, ScoredGraph] = {}
         self._tested: dict[str, ScoredGraph] = {}
 
-        at_defaults = space.studies({}, only_judged=False).values()
-        self.as_given = [Graph(study, compute) for study in at_defaults]
+        at_defaults = space.studies({}, only_judged=False)
+        self.as_given = {name: Graph(study, compute) for name, study in at_defaults.items()}
         self.id = self._make_id()
         if self._is_tpe:
             self.preview = self._graphs({})
@@ -106,8 +106,9 @@ class OptunaSampler(Sampler):
             self._tested = {name: next(scored) for name in self.space.variants}
 
     def result(self, running: Sequence[ScoredGraph] = ()) -> Result:
-        search = Search(self.space, list(self._finished), self._optuna, self._chosen, self._beside)
-        return Result(self._tested, search=search)
+        search = Search(self.space, list(self._finished), self._chosen, self._optuna, self._beside)
+        picked = f"{self._chosen} was chosen for {self.space.method} on validation data."
+        return Result(self._tested, [picked] if self._chosen else [], search=search)
 
     def describe(self, graphs: Sequence[Graph]) -> dict[str, str]:
         space, runs = self.space, count(sum(len(graph.runs) for graph in graphs), "run")
@@ -116,7 +117,7 @@ class OptunaSampler(Sampler):
         methods = space.method
         if others := [name for name in space.study.methods if name != space.method]:
             counted = {node for graph in graphs for node in graph.nodes.values()}
-            every = {node for graph in self.as_given for node in graph.nodes.values()}
+            every = {node for graph in self.as_given.values() for node in graph.nodes.values()}
             further = count(
                 sum(node.trains for node in [*every, *every - counted]), "further training"
             )
@@ -163,7 +164,7 @@ class OptunaSampler(Sampler):
         del described["metrics"], described["paired_over"]  # They change only the figure.
         if space.study.direction == "minimize":  # It then chooses another trial.
             described["direction"] = space.study.direction
-        graphs = list(self.as_given)
+        graphs = [*self.as_given.values()]
         for values in space.probes():
             graphs += self._graphs(values, first_orders=1)
         return digest([described, list(space.axes), [graph.id for graph in graphs]])[:10]

@@ -7,19 +7,19 @@ third of the trials get a third, and the best two get them all.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 import optuna
 
 from orchestrator.planning.graph import Graph
 from orchestrator.planning.nodes import Compute, RunSpec
-from orchestrator.results.trials import Trial, Tuning, judge
+from orchestrator.results.outcomes import Search
+from orchestrator.results.trials import Trial, judge
 from orchestrator.samplers.base import Batch, Batches
 from orchestrator.samplers.optuna import create_optuna_study, distributions_of
 from orchestrator.statistics.scores import better_sign
 from orchestrator.study.search_space import SearchSpace, Values
-from orchestrator.study.space import Range, Tune, end_of
+from orchestrator.study.space import Range, Tune
 from orchestrator.study.tuning import tuning_rows
 from trainables import InputError, Json
 
@@ -35,7 +35,7 @@ class Tuner:
         self._sign = better_sign("final", space.study.direction)
         self._trials: dict[tuple[Json, ...], Trial] = {}
 
-    def batches(self) -> Batches[Tuning]:
+    def batches(self) -> Batches[Search]:
         runs = self._tune.runs
         yield from self._first_rung(min(max(runs // 6, 2), runs))
         ranked = self._ranked()
@@ -45,24 +45,24 @@ class Tuner:
         # A finalist that fails makes way for the next.
         while waiting := [trial for trial in self._ranked()[:FINALISTS] if trial.size < runs]:
             yield from self._run([trial.values for trial in waiting], runs)
-        if ranked := self._ranked():
-            yield from self._run([*self._further_out(ranked[0])], runs)
-        chosen = next(iter(self._ranked()), None)
+        yield from self._run([*self._further_out(self._so_far())], runs)
+        return self._so_far()
+
+    def _so_far(self) -> Search:
         trials = [
-            replace(trial, state="complete" if trial.size == runs else "pruned")
+            replace(trial, state="complete" if trial.size == self._tune.runs else "pruned")
             if trial.state == "running"
             else trial
             for trial in self._trials.values()
         ]
-        return Tuning(self._space, trials, chosen, self._edges(chosen) if chosen else {})
+        return Search(self._space, trials, next(iter(self._ranked()), None))
 
     def _first_rung(self, runs: int) -> Batches[None]:
         """A grid that fits the budget is tried whole. Else TPE proposes half of the trials."""
         space, budget = self._space, self._tune.trials
         lists = [axis for axis in space.axes.values() if isinstance(axis, list)]
         if len(lists) == len(space.axes) and math.prod(map(len, lists)) <= budget:
-            grid = [dict(zip(space.axes, values, strict=True)) for values in product(*lists)]
-            yield from self._run(grid, runs)
+            yield from self._run(space.grid(), runs)
             return
         at_random = math.ceil(budget / 2)
         study = create_optuna_study(space, at_random)
@@ -101,17 +101,9 @@ class Tuner:
         alive = [trial for trial in self._trials.values() if trial.state != "failed"]
         return sorted(alive, key=lambda trial: (-trial.size, -self._sign * trial.objective))
 
-    def _edges(self, chosen: Trial) -> dict[str, str]:
-        """The settings whose chosen value is the lowest or the highest that was tried."""
-        tried = [trial.values for trial in self._trials.values()]
-        ends = {
-            path: end_of(chosen.values[path], [each[path] for each in tried])
-            for path in chosen.values
-        }
-        return {path: end for path, end in ends.items() if end}
-
-    def _further_out(self, best: Trial) -> Iterator[Values]:
-        for path, end in self._edges(best).items():
+    def _further_out(self, so_far: Search) -> Iterator[Values]:
+        best = so_far.chosen.values if so_far.chosen else {}
+        for path, end in so_far.edges.items():
             axis = self._space.axes[path]
             if isinstance(axis, Range):
                 spaced = np.geomspace if axis.log else np.linspace
@@ -120,10 +112,7 @@ class Tuner:
                 points, is_log = axis, min(axis) > 0
             last, inner, *_ = sorted(points, reverse=end == "highest")
             value = float(f"{last**2 / inner if is_log else 2 * last - inner:.3g}")
-            values = {
-                **best.values,
-                path: round(value) if type(best.values[path]) is int else value,
-            }
+            values = {**best, path: round(value) if type(best[path]) is int else value}
             try:
                 self._space.studies(values)
             except InputError:  # It is beyond the setting's bounds.

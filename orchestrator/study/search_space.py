@@ -67,13 +67,14 @@ class SearchSpace:
         """The trials known in advance: all of them, but for TPE, which begins at the defaults."""
         if self.settings.mode == "tpe":
             return [self.defaults] if all(map(self._holds_default, self.axes)) else []
-        lists = {path: axis for path, axis in self.axes.items() if isinstance(axis, list)}
         if self.settings.mode == "grid":
-            return [dict(zip(lists, values, strict=True)) for values in product(*lists.values())]
-        moved = [
-            (path, value) for path in lists for value in lists[path] if value != self.defaults[path]
-        ]
-        return [self.defaults, *({**self.defaults, path: value} for path, value in moved)]
+            return self.grid()
+        moved = ({**self.defaults, **probe} for probe in self.probes())
+        return [self.defaults, *(values for values in moved if values != self.defaults)]
+
+    def grid(self) -> list[Values]:
+        combinations = product(*map(_values, self.axes.values()))
+        return [dict(zip(self.axes, values, strict=True)) for values in combinations]
 
     def probes(self) -> list[Values]:
         """A trial for each listed value and each end of a range: it may read other settings."""

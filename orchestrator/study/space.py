@@ -1,6 +1,6 @@
 """A hyper-parameter space: which settings to vary, and how to judge a trial."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -94,14 +94,6 @@ class Tune(Settings):
     on: str | None = setting(
         None, "A benchmark to tune on, for all the others. It is not reported."
     )
-
-
-def end_of(chosen: Json, tried: Collection[Json]) -> str:
-    """lowest or highest, if the chosen number is that of those tried."""
-    if len({*tried}) < 2 or not {*map(type, tried)} <= {int, float}:
-        return ""
-    # A weight of zero turns its term off, and nothing lies beyond that.
-    return "highest" if chosen == max(tried) else "lowest" if 0 != chosen == min(tried) else ""
 
 
 def by_path(settings: dict[str, Json], prefix: str = "") -> Iterator[tuple[str, Json]]:

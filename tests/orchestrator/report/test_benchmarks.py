@@ -5,10 +5,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from orchestrator.report import Extras, find, make_report
+from orchestrator.report import Extras, find, make_report, write_report
 from orchestrator.report import page as report_page
-from orchestrator.report.benchmarks import Overview, benchmark_table, write_benchmarks
-from orchestrator.report.formats import Table
+from orchestrator.report.benchmarks import Overview, page_as_text, summed_up
 from orchestrator.report.latex import latex
 from orchestrator.results.about import About
 from orchestrator.results.folder import benchmark_folder, write_scores
@@ -45,7 +44,7 @@ TWO = scores({"er": 20, "ewc": 10, "lwf": 30}, "x>y>z", "loss").query("step > 0"
 
 
 def test_each_column_has_its_own_metric_and_best():
-    table = benchmark_table({"one": found(ONE), "two": found(TWO)})
+    table = Overview({"one": found(ONE), "two": found(TWO)}).main_table()
     assert [*table.cells] == ["method", "one\ndice ↑", "two\nloss ↓"]
     assert table.cells.to_numpy().tolist() == [
         ["er", "70.0 [67.5, 72.5]", "20.0 [17.5, 22.5]"],
@@ -106,15 +105,12 @@ def test_an_experiments_table_gives_its_report_again(report, tmp_path):
     out, reports = tmp_path / "results", {}
     for name, (table, said) in given.items():
         about = About(title=name, benchmark=name, sweep=name, **said)
-        benchmark_folder(out, name).mkdir(parents=True)
         write_scores(benchmark_folder(out, name), table, about)
-        reports[name] = make_report(find(table, about), Extras())
+        reports[benchmark_folder(Path(), name)] = own = make_report(find(table, about), Extras())
+        write_report(benchmark_folder(out, name), own)
     write_scores(out, stacked(**{name: table for name, (table, _) in given.items()}))
-    appendix = Table("budget", "Budget", "", pd.DataFrame({"method": ["er"], "trials": ["12"]}))
-    printed = write_benchmarks(out, "All", reports, [appendix], ["Mind this."])
-    assert "On begun, failed: No run has a final score" in printed
-    assert "Mind this." in (out / "verdict.md").read_text()
-    assert 'id="budget"' in (out / "report.html").read_text()
+    write_report(out, page := summed_up("All", reports))
+    assert "On begun, failed: No run has a final score" in page_as_text(page)
     main = (out / "tables/main.md").read_text()
     assert "| one hd95 ↓ | two† loss ↓ | begun† dice ↑ | failed† f1 ↑ |" in main
     assert "On two: Made up." in main
@@ -166,7 +162,7 @@ def test_twelve_methods_on_six_benchmarks_fit_two_columns(tmp_path):
     means = {f"A method's name, number {number}": 0.5 + number / 50 for number in range(12)}
     findings = found(scores(means, metric="accuracy", noise=0.01).query("step == 2"))
     names = ["CIFAR-100", "CUB-200", "ImageNet-A", "ImageNet-R", "OmniBenchmark", "VTAB"]
-    table = benchmark_table(dict.fromkeys(names, findings))
+    table = Overview(dict.fromkeys(names, findings)).main_table()
     faults, log = compiled(tmp_path, latex(table))
     assert (faults, log.count("WIDTH")) == ([], 1)
 

@@ -10,10 +10,8 @@ from orchestrator.pipeline import Loop
 from orchestrator.planning.clock import Clock
 from orchestrator.planning.costs import estimate
 from orchestrator.planning.nodes import Compute
-from orchestrator.report import find
+from orchestrator.report import find, provisional
 from orchestrator.report.examples import draw_extremes
-from orchestrator.report.provisional import provisional_table
-from orchestrator.results import snapshots
 from orchestrator.results.about import About
 from orchestrator.results.outcomes import Result, SweepInfo
 from orchestrator.results.stored import read_about
@@ -70,8 +68,8 @@ def test_a_running_sweep_leaves_a_table_to_report_on(sweep, tmp_path, monkeypatc
     store, compute = Store(tmp_path / "store"), Compute("cpu", 1)
     loop = Loop(FixedSampler(study, compute), store, Clock(store, workers=1))
     info = SweepInfo("id", study, compute, estimate(loop.first_plans, 1, store), notes=[])
-    monkeypatch.setattr(snapshots, "MIN_SECONDS", 0.01)
-    with snapshots.Snapshots(tmp_path, info, loop.result, provisional_table) as text:
+    monkeypatch.setattr(provisional, "MIN_SECONDS", 0.01)
+    with provisional.Snapshots(tmp_path, info, loop.result) as text:
         wait_until(text, seconds=30)
     final = (
         pd.read_csv(tmp_path / "scores.csv").query("step == 1 and split == 'test'").value.iloc[0]
@@ -89,8 +87,8 @@ def test_running_benchmarks_have_one_table_and_leave_the_folder_alone(sweep, tmp
         loop = Loop(FixedSampler(study, compute), store, Clock(store, workers=1))
         tested[name] = loop.result().scored
     info = SweepInfo("id", study, compute, estimate(loop.first_plans, 1, store), notes=[])
-    monkeypatch.setattr(snapshots, "MIN_SECONDS", 0.01)
-    with snapshots.Snapshots(tmp_path, info, lambda: Result(tested), provisional_table) as text:
+    monkeypatch.setattr(provisional, "MIN_SECONDS", 0.01)
+    with provisional.Snapshots(tmp_path, info, lambda: Result(tested)) as text:
         wait_until(text, seconds=30)
     final = pd.read_csv(tmp_path / "out0" / "runs.csv").final.mean()
     assert all(word in text() for word in ("Provisional", "done", "begun", f"{final:.1f}")), text()

@@ -187,11 +187,13 @@ def test_a_grid_with_lines_and_a_failing_point(sweep, tmp_path, page):
     assert list(swept.table("points").state) == ["complete", "failed"] * 2
     assert "careful.ideal=2.0 careful.care=1.0" in swept.said
     assert set(swept.table("sensitivity").line) == set(swept.table("runs").line) == {"A-B", "B-C"}
-    assert "The variant is B-C." in (swept.out / "tables" / "test-B-C.md").read_text("utf-8")
+    assert "The benchmark is B-C." in (swept.out / "tables" / "test-B-C.md").read_text("utf-8")
     assert not [*swept.out.glob("chosen/*/tables"), *swept.out.glob("tables/spread.*")]
     page.goto((swept.out / "report.html").as_uri())
+    assert page.locator("h2").all_text_contents()[:2] == ["A-B", "B-C"]
+    assert "has the best final" in page.inner_text("#benchmark-2 .verdict")
     page.get_by_role("link", name="chosen/B-C/report.html").click()
-    assert "In the variant B-C" in page.inner_text("#top")
+    assert page.inner_text("h1").startswith("B-C")
 
 
 def test_the_command_to_paste_runs_a_method_that_only_the_space_named(sweep, tmp_path):

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from orchestrator.execution import worker
-from orchestrator.results import snapshots
+from orchestrator.report import provisional
 from orchestrator.store import Store, heartbeat
 from orchestrator.store.__main__ import main
 from tests.sweeps import TOY, environment, wait_until
@@ -68,8 +68,8 @@ def test_what_a_running_sweep_needs_is_spared_and_it_can_be_followed(sweep, comm
 
 def test_one_status_has_the_workers_failures_and_table_of_every_round(sweep, monkeypatch):
     monkeypatch.setattr(heartbeat, "BEAT_SECONDS", 0.01)
-    monkeypatch.setattr(snapshots, "MIN_SECONDS", 0.01)
-    monkeypatch.setattr(snapshots, "REST", 0)
+    monkeypatch.setattr(provisional, "MIN_SECONDS", 0.01)
+    monkeypatch.setattr(provisional, "REST", 0)
     announce, seen = worker.announce, {}
 
     def announce_and_look(store, job, key):

@@ -117,7 +117,7 @@ def test_a_running_sweep_has_its_complete_runs_and_its_scores(
     tracked, client, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("orchestrator.tracking.tracker.SYNC_SECONDS", 0.05)
-    monkeypatch.setattr("orchestrator.results.snapshots.MIN_SECONDS", 0.05)
+    monkeypatch.setattr("orchestrator.report.provisional.MIN_SECONDS", 0.05)
     monkeypatch.setenv("FAIL_AT", "a>b")
     execute = pipeline.execute
 
