@@ -15,7 +15,7 @@ from benchmarks.timing import print_runs, stage_of
 from orchestrator.study import load_study
 from trainables import make_deterministic, seed_everything
 from trainables.data.encoders import image_encoder, text_encoder
-from trainables.data.frozen import masked_mean
+from trainables.data.pretrained import masked_mean
 from trainables.vqa import learner  # noqa: F401 (loaded before a run is timed)
 from trainables.vqa.language import Tokens, load_language
 from trainables.vqa.network import Inputs, Network

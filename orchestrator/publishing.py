@@ -22,7 +22,6 @@ from orchestrator.results.about import About, about_sweep
 from orchestrator.results.folder import (
     benchmark_folder,
     chosen_folder,
-    write_failures,
     write_plan,
     write_scores,
     write_table,
@@ -100,7 +99,6 @@ def _publish_in_parts(
     Those lie in folders inside this one, whose tables are theirs with more columns.
     """
     write_logs(out, [], summary, store)
-    write_failures(out, summary)
     search, trials = result.search, write_trials(out, result)
     if not result.tested:
         return "", f"Every trial failed, so nothing was tested.\nTrials   {trials}"
@@ -174,10 +172,9 @@ def _write_results(
     write_scores(out, tables["scores"], about)
     for name in tables.keys() - {"scores"}:
         write_table(out / f"{name}.csv", tables[name])
-    write_logs(out, [scored.graph], summary, store)
+    write_logs(out, {*scored.graph.nodes, *scored.graph.preparations}, summary, store)
     write_manifest(out, scored.graph, store, summary.commits)
     write_predictions(out / "predictions.csv", scored.graph, store)
-    write_failures(out, summary)
     findings = replace(find(tables["scores"], about, planned=tables["runs"]), items=items.table)
     report = make_report(findings, extras_of(scored.graph, tables, findings, store))
     return report, tables

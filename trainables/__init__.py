@@ -51,6 +51,7 @@ from trainables.hashing import (
     known_digests,
     signature,
     stream_digest,
+    tree,
 )
 from trainables.interface import (
     ITEM_COUNT,
@@ -66,6 +67,7 @@ from trainables.interface import (
     State,
     Trained,
 )
+from trainables.lazy import torch
 from trainables.methods.sequential import Sequential
 from trainables.reading import from_text, is_union, literal, validated, without_none
 from trainables.settings import AS_TEXT, InputError, Json, Kind, Settings, default_of, setting

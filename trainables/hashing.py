@@ -6,7 +6,8 @@ import os
 import re
 import stat
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from itertools import filterfalse
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -84,24 +85,30 @@ def content_digest(path: str | Path) -> str:
 def folder_digests(root: Path, skip: Callable[[Path], bool] = lambda path: False) -> dict[str, str]:
     """The `file_digest` of every file at or under `root`, by its path from there."""
     digests = {}
-
-    def visit(path: Path, ancestors: frozenset[Path]) -> None:
-        # Links are followed, since data sets are often put together with them.
-        if path.is_file():
+    for path in tree(root, skip):
+        if path.is_dir():
+            fingerprinted[str(path.resolve())] = Fingerprint(signature(path), content_digest(path))
+        else:
             name = str(path.relative_to(root))
             # Clutter may change during a sweep without stopping it.
             digests[name] = _bytes_digest(path) if is_clutter(name) else file_digest(path)
-        elif path.is_dir():
-            real_path = path.resolve()
-            if real_path in ancestors:  # A link back up would never end.
-                return
-            fingerprinted[str(real_path)] = Fingerprint(signature(path), content_digest(path))
-            for entry in path.iterdir():
-                if not skip(entry):
-                    visit(entry, ancestors | {real_path})
-
-    visit(root, frozenset())
     return digests
+
+
+def tree(
+    path: Path, skip: Callable[[Path], bool] = lambda path: False, above: Sequence[Path] = ()
+) -> Iterator[Path]:
+    """The ordinary files and the folders at or under a path, each folder before its content.
+
+    Links are followed, since data sets are often put together with them.
+    """
+    found = signature(path)  # None for a socket, a pipe, or a link that leads nowhere
+    if found and not found.is_folder:
+        yield path
+    elif found and (real := path.resolve()) not in above:  # A link back up would never end.
+        yield path
+        for entry in filterfalse(skip, sorted(path.iterdir())):
+            yield from tree(entry, skip, [*above, real])
 
 
 def is_ours(folder: Path) -> bool:

@@ -24,10 +24,10 @@ if TYPE_CHECKING:
     import transformers
     from numpy import ndarray as Array
     from PIL.Image import Image
+    from scipy import ndimage
     from torch import Tensor, nn
     from torch.nn import Module, Parameter
 else:
     np, torch, nn, transformers = map(_Library, ["numpy", "torch", "torch.nn", "transformers"])
+    ndimage = _Library("scipy.ndimage")
     Array = Image = Module = Parameter = Tensor = Any
-
-__all__ = ["Array", "Image", "Module", "Parameter", "Tensor", "nn", "np", "torch", "transformers"]

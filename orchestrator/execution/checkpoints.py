@@ -15,10 +15,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any, ClassVar, NamedTuple
 
+from safetensors import SafetensorError, safe_open
+
 from orchestrator.store import Store
 from orchestrator.store.contents import TENSORS
 from orchestrator.store.files import BLOCK_BYTES, StoreError
-from trainables import Folder, State, stream_digest, workers
+from trainables import Folder, State, stream_digest, torch, workers
 
 MAX_BYTES_IN_MEMORY = 32 * 10**6
 """A worker holds a larger checkpoint in a temporary file."""
@@ -35,7 +37,6 @@ class Saved:
 
     @staticmethod
     def of(state: State) -> "Saved":
-        from safetensors import SafetensorError
         from safetensors.torch import save_file
 
         if sum(tensor.nbytes for tensor in state.values()) <= MAX_BYTES_IN_MEMORY:
@@ -67,8 +68,6 @@ class Saved:
 
     def load(self) -> State:
         """A new copy of the tensors each time."""
-        from safetensors import safe_open
-
         if isinstance(self.file, io.BytesIO):
             return from_bytes(self.file.getvalue()) or {}
         with safe_open(self._path, "pt") as file:
@@ -213,8 +212,6 @@ class StoredResumeCheckpoint:
         return workers.place()[0] == 0 and time.monotonic() >= self._due
 
     def save(self, progress: State) -> None:
-        import torch
-
         spent = {
             f"({clock})": torch.tensor(self.earlier[clock] + now - self._began[clock])
             for clock, now in clocks().items()
@@ -259,7 +256,6 @@ def _metadata(state: State) -> dict[str, str]:
 
 def from_bytes(content: bytes | None) -> State | None:
     """In the order that it was saved in, which safetensors loses. None if absent or cut short."""
-    from safetensors import SafetensorError
     from safetensors.torch import load
 
     content = content or b""

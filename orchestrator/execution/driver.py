@@ -15,8 +15,8 @@ from orchestrator.execution.provenance import Provenance
 from orchestrator.execution.retries import Retries
 from orchestrator.execution.runner import sealed
 from orchestrator.execution.scheduler import Scheduler
-from orchestrator.execution.seeds import SeedWatch
 from orchestrator.execution.timeouts import forget, running_in, timed_out
+from orchestrator.execution.twins import SeedWatch
 from orchestrator.planning.graph import ScoredGraph
 from orchestrator.planning.nodes import Node
 from orchestrator.planning.plan import Plan, pending

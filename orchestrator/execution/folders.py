@@ -13,7 +13,7 @@ from orchestrator.execution.checkpoints import Checkpoints, Held
 from orchestrator.store import Store
 from orchestrator.store.contents import FILES
 from orchestrator.store.files import BLOCK_BYTES, SCRATCH
-from trainables import Folder, InputError, Signature, content_digest, digest, signature
+from trainables import Folder, InputError, Signature, content_digest, digest, signature, tree
 
 ROOT, END = "checkpoint", "end"
 """A tar file holds the folder, and then an empty file that shows that none of it is missing."""
@@ -52,7 +52,7 @@ class FolderCheckpoints(Checkpoints):
     def _packed(self, checkpoint: Folder) -> tuple[Held, Callable[[IO[bytes]], object]]:
         # What cannot be read is found first, or it would be taken for a lost store.
         folder = checkpoint.path
-        entries = list(_entries(folder, frozenset()))
+        entries = list(_entries(folder))
         sizes = {file: file.stat().st_size for file in entries if file.is_file()}
         digests = {file: content_digest(file) for file in sizes}
         whole = digest({str(file.relative_to(folder)): digests[file] for file in digests})
@@ -87,18 +87,12 @@ def _signatures(folder: Path) -> dict[Path, Signature | None]:
     return {entry: signature(entry) for entry in [folder, *folder.rglob("*")]}
 
 
-def _entries(path: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
+def _entries(folder: Path) -> Iterator[Path]:
     """Links are followed, since what they lead to may be gone when the checkpoint is read."""
-    if not (found := signature(path)):  # A socket, a pipe, or a link that leads nowhere
-        return
-    if not os.access(path, os.R_OK | (os.X_OK if found.is_folder else 0)):
-        raise InputError(f"command.train left {path.name} in {{out}}, and it cannot be read")
-    if not found.is_folder:
+    for path in tree(folder):
+        if not os.access(path, os.R_OK | (os.X_OK if path.is_dir() else 0)):
+            raise InputError(f"command.train left {path.name} in {{out}}, and it cannot be read")
         yield path
-    elif path.resolve() not in ancestors:
-        yield path
-        for entry in sorted(path.iterdir()):
-            yield from _entries(entry, ancestors | {path.resolve()})
 
 
 def _pack(folder: Path, entries: list[Path], file: IO[bytes]) -> None:

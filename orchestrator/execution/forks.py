@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import psutil
 
 from orchestrator.execution.runtimes import library_versions
-from trainables import InputError, seeded, user_code
+from trainables import InputError, seeded, torch, user_code
 
 MAIN = (
     f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as forks; "
@@ -74,7 +74,6 @@ def serve(descriptor: int) -> None:
 def start() -> None:
     # Otherwise even asking whether there is a GPU would keep every fork from using it.
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
-    import torch
     import tqdm
 
     # Any optimiser imports the compiler when it is first made, which takes seconds.
@@ -206,8 +205,6 @@ def _rewind() -> None:
 
 def _unshared() -> tuple[int, ...]:
     """How many of each thing this process has that a fork would lack, or could write to."""
-    import torch
-
     # Some libraries, such as OpenBLAS, end their threads before a fork.
     if not (trial := os.fork()):
         os._exit(torch.cuda._is_in_bad_fork() and torch.cuda.is_available())

@@ -7,7 +7,6 @@ import os
 import re
 import socket
 import time
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from copy import deepcopy
@@ -25,6 +24,7 @@ from orchestrator.execution.logs import log_file
 from orchestrator.execution.observer import Observer, Trace
 from orchestrator.execution.runner import ProcessDied, Sealed, runner
 from orchestrator.execution.timeouts import StageTimeout, announce, time_limit
+from orchestrator.execution.twins import refuse_ignored_order
 from orchestrator.planning.inputs import UnsoundInput
 from orchestrator.planning.nodes import Evaluation, Node
 from orchestrator.store import lineage
@@ -33,11 +33,8 @@ from orchestrator.store.files import Files
 from trainables import (
     InputError,
     Json,
-    OrderIgnored,
     State,
     as_in_place,
-    digest,
-    short_order,
     supervision,
     workers,
 )
@@ -51,8 +48,7 @@ def run_job(job: Job) -> Iterator[Outcome]:
     """An outcome for each node, except those that follow from a failed one."""
     until = time.monotonic() + job.seconds
     job.code.enter_folder()  # Tune and Train each move a worker to a folder of their own.
-    kind = _TensorWorker if job.nodes[0].problem.uses_torch else _FolderWorker
-    worker = kind(job)
+    worker = _Worker(job) if job.nodes[0].problem.uses_torch else _FolderWorker(job)
     with closing(worker.checkpoints):
         yield from _run_nodes(job, worker, until)
 
@@ -94,15 +90,18 @@ def _fetch_once(sweep: str, data: Files, copy: Path) -> None:
     data.download("", copy)
 
 
-class _Worker(ABC):
-    def __init__(self, job: Job, checkpoints: Checkpoints, is_built_in: bool) -> None:
+class _Worker:
+    """Runs Python code, whose states are tensors."""
+
+    def __init__(self, job: Job, checkpoints: Checkpoints | None = None) -> None:
         self.job, self.setup, self.store = job, job.setup, job.setup.store
         rank, count = workers.place()
         self.writes, self.has_peers = rank == 0, count > 1
         self.is_driver = self.setup.driver == (socket.gethostname(), os.getpid())
-        self.checkpoints, self.is_built_in = checkpoints, is_built_in
+        self.checkpoints = checkpoints or TensorCheckpoints(self.store, self.setup.heartbeat)
+        self.is_built_in = job.nodes[0].problem.uses_torch and not self.setup.forks
         self._device = self.setup.compute.device
-        self.holds_cuda = is_built_in and self._device == "cuda"
+        self.holds_cuda = self.is_built_in and self._device == "cuda"
         self._observer = _observer(self.setup.heartbeat)
         self._outcome = Outcome("")
         """That of the node which is being run."""
@@ -262,13 +261,13 @@ class _Worker(ABC):
     def _workspace(self) -> Path | None:
         return None
 
-    @abstractmethod
     def _forks(self, part: Node | Evaluation) -> bool:
         """Whether it calls Python code of the user's."""
+        return self.setup.forks
 
-    @abstractmethod
     def _loader(self, state: Node, held: Held | None, forks: bool) -> Callable[[], State]:
         """Gives each evaluation the state as it was stored."""
+        return partial(calls.loaded, held.checkpoint if held else None)
 
     def _call(
         self,
@@ -319,25 +318,13 @@ class _Worker(ABC):
             yield
 
 
-class _TensorWorker(_Worker):
-    def __init__(self, job: Job) -> None:
-        checkpoints = TensorCheckpoints(job.setup.store, job.setup.heartbeat)
-        super().__init__(job, checkpoints, is_built_in=not job.setup.forks)
-
-    def _forks(self, part: Node | Evaluation) -> bool:
-        return self.setup.forks
-
-    def _loader(self, state: Node, held: Held | None, forks: bool) -> Callable[[], State]:
-        return partial(calls.loaded, held.checkpoint if held else None)
-
-
 class _FolderWorker(_Worker):
     """Runs commands."""
 
     checkpoints: FolderCheckpoints
 
     def __init__(self, job: Job) -> None:
-        super().__init__(job, FolderCheckpoints(job.setup.store), is_built_in=False)
+        super().__init__(job, FolderCheckpoints(job.setup.store))
 
     def _workspace(self) -> Path:
         return self.checkpoints.workspace
@@ -361,7 +348,7 @@ class _FolderWorker(_Worker):
     ) -> calls.Scored:
         scored = super()._scores(node, state, evaluations, held)
         if state.method and state.method.runs_whole_order:
-            self._refuse_twin(state, evaluations, scored)
+            refuse_ignored_order(self.store, state, evaluations, scored.scores)
             if scored.fault:
                 kept = f"{self.store.location}/checkpoints/{state.key}{FILES}"
                 scored.fault.output = (
@@ -371,27 +358,6 @@ class _FolderWorker(_Worker):
                     rf"{re.escape(str(self._workspace()))}/\w+/{ROOT}", "{out}", scored.fault.error
                 )
         return scored
-
-    def _refuse_twin(
-        self, run: Node, evaluations: Sequence[Evaluation], scored: calls.Scored
-    ) -> None:
-        """A program may log the order that it was given and ignore it, which only this shows."""
-        cells = {
-            (one.step or 0, run.prefix.index(one.task), one.split): value
-            for one in evaluations
-            if one.task in run.prefix
-            and (value := scored.scores.get(one.key, {}).get(run.problem.metric)) is not None
-        }
-        # Easy tasks that are learned fully and then forgotten give every order the same few values.
-        if len({*cells.values()}) > len(run.prefix):
-            name = f"studies/matrix-{digest([run.scope, run.seed, sorted(cells.items())])}.json"
-            order = ">".join(run.prefix)
-            if (other := self.store.read_json(name) or order) != order:
-                raise OrderIgnored(
-                    f"with seed {run.seed}, {run.name} gave the same matrix for the orders "
-                    f"{short_order(other)} and {short_order(order)}"
-                )
-            self.store.put_json(name, order)
 
     def _inputs(self, node: Node) -> dict[Node, Held]:
         super()._inputs(node)  # Making one again ends the other's working copy.

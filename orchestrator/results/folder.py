@@ -16,8 +16,7 @@ import yaml
 from filelock import FileLock, Timeout
 
 from orchestrator.planning.graph import Graph
-from orchestrator.results.outcomes import ExecutionSummary, SweepInfo
-from orchestrator.store.contents import LOGS
+from orchestrator.results.outcomes import SweepInfo
 from orchestrator.study import Study
 from trainables import InputError, content_digest
 
@@ -167,20 +166,6 @@ def without_formulas(table: pd.DataFrame, verbatim: Collection[str] = ()) -> pd.
         if is_words and any(as_text(cell) is not cell for cell in table[name].to_numpy()):
             table = table.assign(**{name: table[name].map(as_text)})
     return table.rename(columns=as_text)
-
-
-def write_failures(out: Path, summary: ExecutionSummary) -> None:
-    """After `write_logs`, so that each stage's line can name its log."""
-    entries = []
-    for cause, failure in summary.failures.items():
-        lines = [cause]
-        for node in failure.nodes:
-            log = Path(LOGS, node.log_name)
-            lines.append(f"{node}: see {log}" if (out / log).exists() else str(node))
-        entries.append("\n".join([*lines, failure.trace]))
-    (out / "failures.txt").unlink(missing_ok=True)
-    if entries:
-        (out / "failures.txt").write_text("\n\n".join(entries), encoding="utf-8")
 
 
 def written(out: Path) -> list[Path]:

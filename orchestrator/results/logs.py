@@ -1,19 +1,17 @@
-"""The stages' log files, in a results folder. They are links to the store's where that can be."""
+"""The stages' logs and failures.txt. The logs are links to the store's where that can be."""
 
 import shutil
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path
 from typing import IO
 
-from orchestrator.planning.graph import Graph
 from orchestrator.results.outcomes import ExecutionSummary
 from orchestrator.store import Store
 from orchestrator.store.contents import LOGS
 
 
-def write_logs(out: Path, graphs: Iterable[Graph], summary: ExecutionSummary, store: Store) -> None:
-    """Those of the graphs' stages and of the failed ones. A stage that printed nothing has none."""
-    keys = {key for graph in graphs for key in (*graph.nodes, *graph.preparations)}
+def write_logs(out: Path, keys: Collection[str], summary: ExecutionSummary, store: Store) -> None:
+    """Those of these stages and of the failed ones. A stage that printed nothing has none."""
     failed = {node.log_name for failure in summary.failures.values() for node in failure.nodes}
 
     def fetch(name: str) -> None:
@@ -32,3 +30,14 @@ def write_logs(out: Path, graphs: Iterable[Graph], summary: ExecutionSummary, st
     store.files.map(
         fetch, [name for name in names if name.partition(".")[0] in keys or name in failed]
     )
+
+    entries = []
+    for cause, failure in summary.failures.items():
+        lines = [
+            f"{node}: see {LOGS}/{node.log_name}" if node.log_name in names else str(node)
+            for node in failure.nodes
+        ]
+        entries.append("\n".join([cause, *lines, failure.trace]))
+    (out / "failures.txt").unlink(missing_ok=True)
+    if entries:
+        (out / "failures.txt").write_text("\n\n".join(entries), encoding="utf-8")

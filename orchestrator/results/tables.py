@@ -33,8 +33,8 @@ JOINED = ("scores", "runs", "summary")
 def make_tables(scored: ScoredGraph, store: Store) -> Tables:
     graph = scored.graph
     nodes = [*(prepared.node for prepared in graph.preparations.values()), *graph.nodes.values()]
-    found = zip(nodes, store.files.map(store.record, [node.key for node in nodes]), strict=True)
-    records = {node: record for node, record in found if record}
+    found = store.records([node.key for node in nodes])
+    records = {node: found[node.key] for node in nodes if found[node.key]}
     scores, stages = score_table(scored), stage_table(records, store.files.entries(LOGS))
     tables = {"scores": scores, "runs": run_table(scored, scores), "stages": stages}
     tables["costs"], curves = cost_table(graph, stages), curve_table(records)
@@ -79,17 +79,17 @@ def run_table(
     metric: str | None = None,
 ) -> pd.DataFrame:
     """A row for each of these runs, or of all, in turn, even for one that has no score."""
-    planned = _planned(scored.graph.runs if runs is None else runs)
+    planned = planned_table(scored.graph.runs if runs is None else runs)
     found = run_scores(scores, metric or scored.graph.study.problem.metric, split)
     return _with_design(planned.merge(found, "left", RUN)[[*found, *CHOSEN]], scored)
 
 
 def design_of(scored: ScoredGraph) -> Design:
-    runs = _planned(scored.graph.runs).drop_duplicates(["seed", "order", "order_source"])
+    runs = planned_table(scored.graph.runs).drop_duplicates(["seed", "order", "order_source"])
     return Design.of(runs, **scored.design)
 
 
-def _planned(runs: Sequence[Run]) -> pd.DataFrame:
+def planned_table(runs: Sequence[Run]) -> pd.DataFrame:
     rows = [(run.method, run.seed, ">".join(run.order), run.source, run.block) for run in runs]
     return pd.DataFrame(rows, columns=[*RUN, *CHOSEN])
 

@@ -4,23 +4,27 @@ The order search reads validation scores of one seed. What it finds is run on fr
 beside a random order, and only there are test scores read.
 """
 
+import math
 import random
 from collections.abc import Mapping, Sequence
 from itertools import cycle, islice
 
-import numpy as np
-
 from orchestrator.planning.clock import Clock
-from orchestrator.planning.graph import Graph, ScoredGraph
-from orchestrator.planning.nodes import Compute, Run, RunSpec
+from orchestrator.planning.graph import Graph
+from orchestrator.planning.nodes import Compute, RunSpec
+from orchestrator.results.tables import planned_table, run_table, score_table
 from orchestrator.samplers.adaptive import FIRST_BATCH, AdaptiveSampler, Group
 from orchestrator.samplers.base import Batches
 from orchestrator.samplers.thompson import ThompsonSampling
-from orchestrator.statistics.scores import better_sign, matrix_scores, step_weights
+from orchestrator.statistics.scores import (
+    RUN,
+    better_sign,
+    matrices_of,
+)
 from orchestrator.study import Study
 from orchestrator.study.orders import MAX_STAGES
 from orchestrator.wording import count
-from trainables import ITEM_COUNT, SEEN, InputError, Json, Order, Split
+from trainables import InputError, Json, Order
 
 Extremes = Mapping[tuple[str, str], Order]
 """Orders by method, and by "worst" or "best"."""
@@ -125,10 +129,13 @@ class OrderSearch(AdaptiveSampler):
         return rows
 
     def _observe(self, groups: Sequence[Group]) -> None:
-        scored = self.result().scored
-        for run in (self.runs[spec[:3]] for group in groups for spec in group):
-            if run.seed == self._seed and scored.is_complete(run):
-                self._models[run.method].observe(run.order, *self._score_matrix(run, scored, "val"))
+        scored, metric = self.result().scored, self.study.problem.metric
+        runs = (self.runs[spec[:3]] for group in groups for spec in group)
+        for run in (run for run in runs if run.seed == self._seed and scored.is_complete(run)):
+            scores = score_table(scored, [run])
+            own = scores[(scores.metric == metric) & (scores.split == "val")]
+            [matrix], [weights], _ = matrices_of(own, planned_table([run])[RUN])
+            self._models[run.method].observe(run.order, matrix, weights)
 
     def _propose(self) -> list[Group]:
         """New orders for each method, taking turns between the worst and the best."""
@@ -156,9 +163,8 @@ class OrderSearch(AdaptiveSampler):
             run = self.runs.get((method, seed, order))
             if run is None:
                 return None
-            matrix, weights = self._score_matrix(run, scored, "test")
-            value = matrix_scores(matrix[None], self.study.direction, weights)[score][0]
-            return None if np.isnan(value) else float(value)
+            value = run_table(scored, score_table(scored, [run]), [run])[score].item()
+            return None if math.isnan(value) else float(value)
 
         return {
             "method": method,
@@ -174,20 +180,3 @@ class OrderSearch(AdaptiveSampler):
             "test": [test_score(seed, order) for seed in self._confirming_seeds],
             "random": [test_score(seed, drawn) for seed, drawn in self._random_orders.items()],
         }
-
-    def _score_matrix(
-        self, run: Run, scored: ScoredGraph, split: Split
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The main metric by [step, position], with NaN for none, and each position's weight."""
-        metric = self.study.problem.metric
-        matrix = np.full((len(run.steps), len(run.order)), np.nan)
-        items = np.zeros(len(run.order))
-        for step, (state, evaluations) in enumerate(run.steps):
-            for evaluation in evaluations:
-                metrics = scored.metrics(state, evaluation)
-                if evaluation.split == split and metric in metrics and evaluation.task != SEEN:
-                    position = run.order.index(evaluation.task)
-                    matrix[step, position] = metrics[metric]
-                    if self.study.by_class:
-                        items[position] = metrics.get(ITEM_COUNT) or 0
-        return matrix, step_weights(np.array(self.study.allowed.sizes), items)

@@ -53,8 +53,6 @@ def problem_of_commands(layers: Sequence[Layer]) -> type[Problem]:
             raise InputError(
                 f"rename the placeholder {{{min(reserved)}}}: the sweep has that setting"
             )
-        if name in asked and "fit" not in command.lines:
-            raise InputError(f"the method {name} needs command.train or command.run, or its own")
         if name in BASELINES and command.run and not _is_told(command):
             raise InputError(
                 f"{name} is made from command.train. If your program has it as a method, put "

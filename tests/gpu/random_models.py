@@ -8,7 +8,7 @@ import transformers
 
 from tests.tiny_clipseg import save_processor
 from trainables import Preparation, seed_everything
-from trainables.data.frozen import quieten
+from trainables.data.pretrained import quieten
 from trainables.vqa.generated import GeneratedVQA, word_tokenizer
 
 CLIPSEG_PARAMETERS = 150_747_746

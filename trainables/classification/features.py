@@ -17,6 +17,8 @@ from torch.nn import functional as F
 
 from trainables.classification.listing import Item, is_picture
 from trainables.data import images
+from trainables.data.encoders import text_encoder
+from trainables.data.pretrained import load_pretrained
 from trainables.lazy import transformers
 from trainables.settings import InputError
 
@@ -113,9 +115,6 @@ def _picture(content: Any) -> Image.Image:
 @lru_cache(maxsize=1)
 def _encoder(folder: Path, reads_text: bool, device: str) -> Callable[[Sequence[Any]], Tensor]:
     """A function from texts or pictures to unit vectors."""
-    from trainables.data.encoders import text_encoder
-    from trainables.data.frozen import load_pretrained
-
     if reads_text:
         return text_encoder(folder, device, torch.float32)
     model = load_pretrained(transformers.AutoModel, folder, dtype=torch.float32)

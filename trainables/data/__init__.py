@@ -7,10 +7,8 @@
     images      decoding pictures such as PNG, JPEG and TIFF
     volumes     a slice of NIfTI or MetaImage, and where it lies in space
     splitting   naming splits, cutting those that a set lacks, and keeping them apart
-    pretrained  models from a folder or from the Hugging Face hub
-    frozen      loading such a model, for use as it is
+    pretrained  finding and loading models, in a folder or on the Hugging Face hub
     encoders    such a model as a function from images or texts to features
 
-Import from the module that you need: only `images`, `volumes`, `frozen` and `encoders` load heavy
-libraries.
+Import from the module that you need: only `images`, `volumes` and `encoders` load heavy libraries.
 """

@@ -12,8 +12,13 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
-from trainables.data.frozen import load_pretrained, masked_mean
-from trainables.data.pretrained import is_open_clip, text_tower, with_own_tower
+from trainables.data.pretrained import (
+    is_open_clip,
+    load_pretrained,
+    masked_mean,
+    text_tower,
+    with_own_tower,
+)
 from trainables.lazy import transformers
 from trainables.settings import InputError
 

@@ -14,9 +14,11 @@ from functools import cache, partial
 from importlib.metadata import PackageNotFoundError, version
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 from trainables.hashing import digest, file_digest
 from trainables.interface import Preparation, Stage
+from trainables.lazy import Tensor, torch, transformers
 from trainables.settings import InputError
 
 DESCRIPTIONS = ["*.json", "*.txt", "*.model"]
@@ -77,6 +79,25 @@ def model_folder(name: str, setting: str) -> Path:
     if not _weights(folder):
         raise InputError(f"{folder} holds no .safetensors or .bin weights. {remedy}")
     return folder
+
+
+def load_pretrained(model_class: Any, folder: Path, **options: Any) -> Any:
+    """A transformers model from a folder, frozen and in eval mode."""
+    quieten()
+    # A warm worker loads once, and loading may draw random numbers that a later stage would miss.
+    with torch.random.fork_rng(devices=[]):
+        return model_class.from_pretrained(folder, **options).eval().requires_grad_(False)
+
+
+def quieten() -> None:
+    """Stop transformers from printing warnings and progress bars."""
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+
+
+def masked_mean(vectors: Tensor, mask: Tensor) -> Tensor:
+    """The mean of each sequence's vectors, where the mask is true."""
+    return (vectors.float() * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
 
 
 def model_files(folder: Path) -> list[Path]:

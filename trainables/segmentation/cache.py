@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
+from trainables.lazy import ndimage
 from trainables.training.prompted import TIERS, Tier
 
 COUNTS = ("one", "two", "three", "four", "many")

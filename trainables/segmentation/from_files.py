@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from trainables.interface import Preparation, Split, Stage
+from trainables.segmentation.cache import PackedMasks, Pair, write_split
 from trainables.segmentation.data.checks import check_masks, empty_mask_notes
 from trainables.segmentation.data.pixels import decode, fingerprint, load
 from trainables.segmentation.data.sample import Sample
@@ -109,14 +110,10 @@ def _wording(sample: Sample, row: int) -> dict[str, str]:
 
 
 def _pack_masks(samples: Sequence[Sample], stage: Stage, folder: Path) -> None:
-    from trainables.segmentation.cache import PackedMasks
-
     PackedMasks.write(folder, (decode(sample)[1] for sample in samples))
 
 
 def _decode(name: str, samples: Sequence[Sample], size: int, stage: Stage, folder: Path) -> None:
-    from trainables.segmentation.cache import Pair, write_split
-
     pairs = (
         Pair(*load(sample, size), sample.name, sample.definition, _wording(sample, row))
         for row, sample in enumerate(samples)

@@ -17,6 +17,7 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from trainables.data.encoders import image_encoder, text_encoder
 from trainables.interface import Split, Stage
 from trainables.segmentation.cache import read_split
 from trainables.segmentation.data.pixels import resized_mask
@@ -41,8 +42,6 @@ class Encoders:
     """The features are given a mean square of 1, at which one learning rate suits any encoder."""
 
     def __init__(self, vision: Path, text: Path, size: int, device: str, precision: str) -> None:
-        from trainables.data.encoders import image_encoder, text_encoder
-
         dtype = getattr(torch, precision)
         self._of_images = image_encoder(vision, size, device, dtype, to_edges=True)
         self._of_texts = text_encoder(text, device, dtype)

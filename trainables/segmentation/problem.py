@@ -14,6 +14,8 @@ from trainables import user_code
 from trainables.data.pretrained import backbone
 from trainables.interface import Method, Outputs, Preparation, Split, Stage, State, Trained
 from trainables.lazy import Image
+from trainables.segmentation import scenes
+from trainables.segmentation.cache import read_split, write_split
 from trainables.segmentation.settings import Prompts, SegmentationSettings
 from trainables.settings import InputError, Json
 from trainables.training.learner import Training
@@ -105,8 +107,6 @@ class Segmentation(SegmentationSettings):
         return trained.loaded.draw()
 
     def training_prompts(self, stage: Stage) -> dict[str, list[str]]:
-        from trainables.segmentation.cache import read_split
-
         return {
             task: read_split(stage.prepared[f"{task}/train"]).prompts[self._tier(stage, task)]
             for task in self.task_names()
@@ -237,10 +237,8 @@ def draw_scenes(
     name: str, seed: Sequence[str], count: int, size: int, moves: bool, stage: Stage, folder: Path
 ) -> None:
     """Fill a folder with pictures from the function of this name in `scenes`."""
-    from trainables.segmentation import cache, scenes
-
     canvases = (scenes.Canvas(size, derive_seed(*seed, row), moves) for row in range(count))
-    cache.write_split(folder, map(getattr(scenes, name), canvases), count, size)
+    write_split(folder, map(getattr(scenes, name), canvases), count, size)
 
 
 def _pretrain(problem: Segmentation, stage: Stage, folder: Path) -> None:

@@ -5,8 +5,8 @@ what surrounds it, in its size and place, and in whether the prompt alone says w
 """
 
 import numpy as np
-from scipy import ndimage
 
+from trainables.lazy import ndimage
 from trainables.segmentation.cache import Pair, prompts_for
 from trainables.training.prompted import Tier
 

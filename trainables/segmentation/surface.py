@@ -4,7 +4,7 @@ from math import hypot
 from statistics import fmean
 
 from trainables.interface import Metrics, Split, Trained
-from trainables.lazy import Array, np
+from trainables.lazy import Array, ndimage, np
 
 TOLERANCE = 0.01
 """Of surface Dice, as a share of the mask's diagonal, since most pictures give no pixel size."""
@@ -26,13 +26,12 @@ def surface_metrics(model: Trained, split: Split) -> Metrics:
 def surface_dice_and_hd95(predicted: Array, truth: Array) -> tuple[float, float]:
     """An empty prediction is as far off as any could be. Leaving it out would reward it."""
     from monai.metrics.utils import get_mask_edges, get_surface_distance
-    from scipy.ndimage import find_objects
 
     diagonal = hypot(*truth.shape)
     if not predicted.any():
         return 0.0, diagonal
     # MONAI's two metrics would each crop the masks and measure these distances again.
-    [box] = find_objects((predicted | truth).view(np.uint8))
+    [box] = ndimage.find_objects((predicted | truth).view(np.uint8))
     found, true = get_mask_edges(predicted[box], truth[box], crop=False)
     both_ways = [np.asarray(get_surface_distance(*ends)) for ends in ((found, true), (true, found))]
     surface_dice = (np.concatenate(both_ways) <= TOLERANCE * diagonal).mean()

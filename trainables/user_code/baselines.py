@@ -2,17 +2,36 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields, replace
 from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any, ClassVar
 
 from trainables.groups import short_step
 from trainables.interface import Folder, Method, Metrics, Preparation, Problem, Split, Stage, State
-from trainables.settings import Kind
+from trainables.settings import InputError, Kind, setting
 from trainables.training.learner import under_prefix, with_prefix
 from trainables.user_code.made import made_class
 
 BASELINES = ("individual", "joint")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProgramProblem(Problem):
+    """The tasks and the data of a user's scripts or commands."""
+
+    tasks: tuple[str, ...] | None = setting(None, "As the sweep's.", affects=[])
+    data_root: Path | None = setting(
+        None, "The program's file or folder of data. Only its content counts.", affects=[]
+    )
+
+    def __post_init__(self) -> None:
+        if self.data_root:
+            # A program starts in another folder.
+            object.__setattr__(self, "data_root", self.data_root.expanduser().absolute())
+
+    def score(self, stage: Stage, state: State, split: Split) -> Metrics:
+        raise InputError("only a program's own method can score what it trains")
 
 
 class Program(Method):

@@ -19,7 +19,7 @@ from trainables.lazy import torch
 from trainables.settings import InputError, Json, Kind, setting
 from trainables.training.seeding import seed_everything
 from trainables.user_code import fingerprints
-from trainables.user_code.baselines import Program
+from trainables.user_code.baselines import Program, ProgramProblem
 from trainables.user_code.importing import current
 from trainables.user_code.items import take_items
 from trainables.user_code.parameters import Parameter, parameters_of
@@ -27,24 +27,15 @@ from trainables.user_code.states import from_state, to_state
 
 
 @dataclass(frozen=True, kw_only=True)
-class Script(Problem):
+class Script(ProgramProblem):
     """A script's tasks and data. Its text stands in the keys where starting weights would."""
 
     script: ClassVar[ModuleType]
     path: ClassVar[str]
 
-    tasks: tuple[str, ...] | None = setting(None, "As the sweep's.", affects=[])
-    data_root: Path | None = setting(
-        None, "A file or a folder for the script. Its content is fingerprinted.", affects=[]
-    )
     version_: str | None = setting(
         None, "Stands for the script's text, so that edits cost nothing."
     )
-
-    def __post_init__(self) -> None:
-        if self.data_root:
-            # A worker has another working folder.
-            object.__setattr__(self, "data_root", self.data_root.expanduser().absolute())
 
     def task_names(self) -> list[str]:
         return [str(task) for task in getattr(self.script, "TASKS", self.tasks or ())]
@@ -75,9 +66,6 @@ class Script(Problem):
 
     def notes(self, tasks: Sequence[str]) -> list[str]:
         return [fingerprints.PINNED.format(self.path, self.version_)] if self.version_ else []
-
-    def score(self, stage: Stage, state: State, split: Split) -> Metrics:
-        raise InputError(f"only its own method can score what {self.path} trains")
 
     def load(self, stage: Stage, state: State) -> Any:
         return from_state(deepcopy(state))

@@ -107,18 +107,21 @@ def is_users_file(path: str | None) -> bool:
     return path is not None and path.endswith(".py") and not _is_installed(Path(path))
 
 
-def _imported_names(text: str, package: str) -> list[str]:
-    """The full names in a file's import statements. In `from a import b`, `a.b` may be a module."""
-    names = []
+def imports_in(text: str) -> Iterator[tuple[int, str]]:
+    """Each imported name and its leading dots. In `from a import b`, `a.b` may be a module."""
+    for node in ast.walk(ast.parse(text)):
+        if isinstance(node, ast.Import):
+            yield from ((0, alias.name) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            prefix = f"{node.module}." if node.module else ""
+            yield from ((node.level, prefix + alias.name) for alias in node.names)
+
+
+def _imported_names(text: str, package: str) -> Iterator[str]:
     with suppress(SyntaxError, ValueError):  # It is reported if the file is ever imported.
-        for node in ast.walk(ast.parse(text)):
-            if isinstance(node, ast.Import):
-                names += [alias.name for alias in node.names]
-            elif isinstance(node, ast.ImportFrom):
-                with suppress(ImportError):
-                    base = resolve_name("." * node.level + (node.module or ""), package)
-                    names += [base, *(f"{base}.{alias.name}" for alias in node.names)]
-    return names
+        for level, name in imports_in(text):
+            with suppress(ImportError):
+                yield resolve_name("." * level + name, package)
 
 
 def _guessed_names(text: str, package: str, folder: Path) -> list[str]:

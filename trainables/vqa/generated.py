@@ -118,7 +118,7 @@ def _draw(scene: dict[str, str]) -> Image:
 
 
 def _save_tiny_model(role: str, stage: object, folder: Path) -> None:
-    from trainables.data.frozen import quieten
+    from trainables.data.pretrained import quieten
 
     quieten()
     seed_everything("generated", role)

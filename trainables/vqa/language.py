@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
-from trainables.data.frozen import load_pretrained, masked_mean
+from trainables.data.pretrained import load_pretrained, masked_mean
 from trainables.settings import InputError
 from trainables.vqa.decoder import Decoder
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from trainables.data.frozen import masked_mean
+from trainables.data.pretrained import masked_mean
 from trainables.interface import Metrics, Split, Stage, State
 from trainables.training import workers
 from trainables.training.learner import top_level

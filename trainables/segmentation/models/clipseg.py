@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from trainables.data.pretrained import check_libraries
+from trainables.lazy import transformers
 from trainables.segmentation.models.base import PromptedModel, Site
 from trainables.settings import InputError
 from trainables.training.prompted import Group
@@ -92,15 +93,12 @@ def _load(folder: Path) -> tuple[Any, Any]:
     if not (folder / "config.json").is_file():
         raise InputError(f"{refusal}: it lacks config.json")
     check_libraries()
-    from transformers import CLIPSegForImageSegmentation, CLIPSegProcessor
-    from transformers.utils.logging import disable_progress_bar
-
-    disable_progress_bar()
+    transformers.logging.disable_progress_bar()
     try:
-        loaded: Any = CLIPSegForImageSegmentation.from_pretrained(
+        loaded: Any = transformers.CLIPSegForImageSegmentation.from_pretrained(
             folder, dtype=torch.float32, weights_only=True, output_loading_info=True
         )
-        processor: Any = CLIPSegProcessor.from_pretrained(folder)
+        processor: Any = transformers.CLIPSegProcessor.from_pretrained(folder)
     except Exception as error:  # The errors of its several readers share no base class.
         cause = str(error).strip().partition(". ")[0]
         raise InputError(f"{refusal}: {cause}") from error

@@ -5,7 +5,6 @@ found by reading, since the program may belong to another interpreter than ours.
 misses is seen when the command opens it.
 """
 
-import ast
 import os
 import re
 import shutil
@@ -20,6 +19,7 @@ from trainables.user_code.depends import matches
 from trainables.user_code.importing import current
 from trainables.user_code.sources import (
     DYNAMIC_IMPORTS,
+    imports_in,
     is_environment,
     python_files,
     with_packages,
@@ -62,7 +62,7 @@ def _follow(waiting: list[Path], folder: Path) -> tuple[set[Path], set[Path]]:
             roots = [*dict.fromkeys([*roots, file.parent, *_added_to_path(text, file, folder)])]
             is_unsure = any(word in text for word in DYNAMIC_IMPORTS)
             try:
-                waiting += _imports(ast.parse(text), file, roots)
+                waiting += _imports(text, file, roots)
             except (SyntaxError, ValueError):  # A newer Python's syntax hides its imports from us.
                 is_unsure = True
             if is_unsure:
@@ -161,20 +161,10 @@ def _added_to_path(text: str, file: Path, folder: Path) -> list[Path]:
     return [Path(os.path.normpath(base / name)) for base in bases for name in names]
 
 
-def _imports(tree: ast.AST, file: Path, roots: Sequence[Path]) -> Iterator[Path]:
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            names, searched = [alias.name for alias in node.names], roots
-        elif isinstance(node, ast.ImportFrom):
-            # In `from a import b`, `a.b` may be a module.
-            prefix = f"{node.module}." if node.module else ""
-            names = ["__init__"] if node.level else []
-            names += [prefix + alias.name for alias in node.names]
-            searched = file.parents[node.level - 1 : node.level] if node.level else roots
-        else:
-            continue
-        for name in with_packages(names):
-            yield from _module_file(name, searched)
+def _imports(text: str, file: Path, roots: Sequence[Path]) -> Iterator[Path]:
+    for level, name in imports_in(text):
+        for module in with_packages([name, "__init__"] if level else [name]):
+            yield from _module_file(module, file.parents[level - 1 : level] if level else roots)
 
 
 def _module_file(module: str, roots: Sequence[Path]) -> Iterator[Path]:

@@ -18,7 +18,7 @@ from typing import Any, ClassVar, NamedTuple
 from trainables.groups import members_in
 from trainables.interface import Folder, Metrics, Preparation, Problem, Split, Stage, State
 from trainables.settings import InputError, Json, Kind, setting
-from trainables.user_code.baselines import Program
+from trainables.user_code.baselines import Program, ProgramProblem
 from trainables.user_code.command import call_reader, files, outputs, process
 from trainables.user_code.command.settings import Command, as_argument
 from trainables.user_code.command.template import BUILT_IN, fill, placeholders_in
@@ -39,28 +39,14 @@ class Outline(NamedTuple):
     """Then one text may be two programs, by files that it opens there, so the folder counts."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class CommandProblem(Problem):
+class CommandProblem(ProgramProblem):
     uses_torch: ClassVar[bool] = False
-
-    tasks: tuple[str, ...] | None = setting(None, "As the sweep's.", affects=[])
-    data_root: Path | None = setting(
-        None, "The folder that {data_root} stands for. Only its content counts.", affects=[]
-    )
-
-    def __post_init__(self) -> None:
-        if self.data_root:
-            # A command starts in another folder.
-            object.__setattr__(self, "data_root", self.data_root.expanduser().absolute())
 
     def task_names(self) -> list[str]:
         return list(self.tasks or ())
 
     def class_names(self) -> list[str]:
         return []
-
-    def score(self, stage: Stage, state: State, split: Split) -> Metrics:
-        raise InputError("only its own commands can score what a command trains")
 
 
 @dataclass(frozen=True, kw_only=True)

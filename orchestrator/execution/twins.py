@@ -1,11 +1,11 @@
-"""Finding out early that the seeds do not reach a user's program."""
+"""Twins are stages that should differ and do not: the seed or the order misses the program."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from orchestrator.planning.nodes import Node
+from orchestrator.planning.nodes import Evaluation, Node
 from orchestrator.planning.plan import Plan
-from orchestrator.store import Scores, Store, StoreError
-from trainables import Json
+from orchestrator.store import Scores, Store, StoredMetrics, StoreError
+from trainables import Json, OrderIgnored, digest, short_order
 
 
 class SeedWatch:
@@ -57,3 +57,25 @@ class SeedWatch:
             return (self._store.record(state.key) or {}).get("sample")
         except StoreError:
             return None
+
+
+def refuse_ignored_order(
+    store: Store, run: Node, evaluations: Sequence[Evaluation], scores: Mapping[str, StoredMetrics]
+) -> None:
+    """A program may log the order that it was given and ignore it, which only this shows."""
+    cells = {
+        (one.step or 0, run.prefix.index(one.task), one.split): value
+        for one in evaluations
+        if one.task in run.prefix
+        and (value := scores.get(one.key, {}).get(run.problem.metric)) is not None
+    }
+    # Easy tasks that are learned fully and then forgotten give every order the same few values.
+    if len({*cells.values()}) > len(run.prefix):
+        name = f"studies/matrix-{digest([run.scope, run.seed, sorted(cells.items())])}.json"
+        order = ">".join(run.prefix)
+        if (other := store.read_json(name) or order) != order:
+            raise OrderIgnored(
+                f"with seed {run.seed}, {run.name} gave the same matrix for the orders "
+                f"{short_order(other)} and {short_order(order)}"
+            )
+        store.put_json(name, order)
