@@ -3,9 +3,8 @@
 import os
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from difflib import get_close_matches
 
-from trainables import InputError
+from trainables import InputError, suggest
 
 
 def count(number: int, thing: str) -> str:
@@ -46,20 +45,7 @@ def abbreviations(names: Sequence[str]) -> dict[str, str]:
 
 def unknown(what: str, name: object, valid: Iterable[str], hint: str = "") -> InputError:
     """The error for a name that is not valid. `hint` takes the place of the list of valid ones."""
-    by_lower = {candidate.lower(): candidate for candidate in valid}
-    typed = str(name).lower()
-    nearest = (
-        get_close_matches(typed, by_lower, n=1, cutoff=0.85)
-        or [
-            candidate
-            for candidate in by_lower
-            if candidate.endswith(f".{typed}") or candidate.startswith(f"{typed}_")
-        ]
-        or get_close_matches(typed, by_lower, n=1, cutoff=0.4)
-    )
-    guess = f" Did you mean '{by_lower[nearest[0]]}'?" if nearest else ""
-    hint = hint or f"Choose from: {', '.join(by_lower.values())}."
-    return InputError(f"unknown {what} '{name}'.{guess} {hint}")
+    return InputError(f"unknown {what} '{name}'. {suggest(str(name), valid, hint)}")
 
 
 def check_names(what: str, names: Iterable[str], valid: Collection[str]) -> None:

@@ -20,7 +20,7 @@ Importing them does not load torch.
 
 from trainables import supervision, user_code
 from trainables.data.files import expand
-from trainables.data.names import plain_name
+from trainables.data.names import plain_name, suggest
 from trainables.data.tables import open_table
 from trainables.directions import (
     Direction,

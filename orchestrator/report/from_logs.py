@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from orchestrator.results.about import About
+from orchestrator.results.reading import telling_apart
 from orchestrator.statistics.scores import ITEMS_COLUMN, KNOWN_COLUMNS
 from orchestrator.wording import count
 from trainables import InputError, LoggedRun, Order, expand, literal, logs_in, read_runs
@@ -118,7 +119,11 @@ def tables_of(
     swept = settings.groupby(level=[0, 1]).transform("nunique") > 1
     columns = settings.where(swept.groupby(level=1).transform("any"))
     columns = columns.dropna(axis="columns", how="all").fillna("")
-    labelled = _telling_apart(columns.drop(columns=[*ignored], errors="ignore"))
+    # Enough of the settings for a label. A name, such as a backbone's, says more than a number.
+    names = [name for name in columns if name not in ignored]
+    names.sort(key=lambda name: not isinstance(literal(columns[name].max()), str))
+    keys = ["(benchmark)", "(method)"]  # No setting has these names.
+    labelled = telling_apart(columns.reset_index(names=keys), keys, names)
     tables = {}
     for name, runs in latest.items():
         scores = _table(runs, columns.loc[name])
@@ -155,19 +160,6 @@ def _table(runs: Sequence[LoggedRun], columns: pd.DataFrame) -> pd.DataFrame:
 
 def _identity(run: LoggedRun) -> tuple[object, ...]:
     return run.method, run.seed, _order(run), run.split, *run.matrices, *run.settings.items()
-
-
-def _telling_apart(columns: pd.DataFrame) -> list[str]:
-    """Enough of the settings for a label. A name, such as a backbone's, says more than a number."""
-    chosen: list[str] = []
-
-    def kinds(names: Sequence[str]) -> int:
-        return len(columns[[*names]].reset_index(allow_duplicates=True).drop_duplicates())
-
-    for name in sorted(columns, key=lambda name: not isinstance(literal(columns[name].max()), str)):
-        if kinds([*chosen, name]) > kinds(chosen):
-            chosen.append(name)
-    return chosen
 
 
 def _notes(runs: Sequence[LoggedRun], repeats: int, differing: Sequence[str]) -> Iterator[str]:

@@ -244,12 +244,8 @@ def swept_settings(scores: pd.DataFrame) -> list[str]:
     values = scores.groupby(RUN, observed=True)[extra].nunique().loc[copies.index]
     extra = [name for name in extra if (values[name] <= copies).all()]
 
-    settings: list[str] = []
-    for name in sorted(extra, key=lambda name: scores[name].nunique()):
-        if _distinct(repeats, [*KEY_COLUMNS, *settings, name]) > _distinct(
-            repeats, [*KEY_COLUMNS, *settings]
-        ):
-            settings.append(name)
+    fewest_first = sorted(extra, key=lambda name: scores[name].nunique())
+    settings = telling_apart(repeats, KEY_COLUMNS, fewest_first)
     apart = _distinct(scores, ["method", *settings])
     if (
         settings
@@ -268,6 +264,15 @@ def swept_settings(scores: pd.DataFrame) -> list[str]:
         if _distinct(scores, list({"method", *settings, name})) == apart
         and _distinct(scores, ["method", name]) > methods
     ]
+
+
+def telling_apart(table: pd.DataFrame, keys: Sequence[str], columns: Sequence[str]) -> list[str]:
+    """Those of the columns that tell more rows apart than the keys and the earlier ones do."""
+    chosen: list[str] = []
+    for name in columns:
+        if _distinct(table, [*keys, *chosen, name]) > _distinct(table, [*keys, *chosen]):
+            chosen.append(name)
+    return chosen
 
 
 def without_repeats(scores: pd.DataFrame, settings: Sequence[str]) -> pd.DataFrame:

@@ -1,8 +1,8 @@
 """Match names as people type them, and list names in error messages."""
 
-import difflib
 import re
 from collections.abc import Collection, Iterable, Sequence
+from difflib import get_close_matches
 from functools import lru_cache
 
 
@@ -23,11 +23,16 @@ def find_spelling(wanted: Iterable[str], present: Iterable[str]) -> str | None:
     return next((spellings[name] for name in map(plain_name, wanted) if name in spellings), None)
 
 
-def suggest(typed: str, valid: Collection[str]) -> str:
-    """The end of a message about an unknown name: the nearest valid name, and a list of them."""
-    nearest = difflib.get_close_matches(typed.lower(), valid, n=1, cutoff=0.5)
-    guess = f"Did you mean '{nearest[0]}'? " if nearest else ""
-    return f"{guess}There are: {first_of(sorted(valid), 20)}."
+def suggest(typed: str, valid: Iterable[str], hint: str = "") -> str:
+    """The end of a message about an unknown name: the nearest valid one, and a list or the hint."""
+    by_lower, typed = {name.lower(): name for name in valid}, typed.lower()
+    nearest = (
+        get_close_matches(typed, by_lower, n=1, cutoff=0.85)
+        or [name for name in by_lower if name.endswith(f".{typed}") or name.startswith(f"{typed}_")]
+        or get_close_matches(typed, by_lower, n=1, cutoff=0.4)
+    )
+    guess = f"Did you mean '{by_lower[nearest[0]]}'? " if nearest else ""
+    return guess + (hint or f"Choose from: {first_of(sorted(by_lower.values()), 30)}.")
 
 
 def first_few(items: Collection[object]) -> str:

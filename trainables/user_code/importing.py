@@ -22,6 +22,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from trainables.data.names import suggest
 from trainables.hashing import fingerprinted
 from trainables.settings import InputError, Json
 from trainables.training.seeding import seeded
@@ -214,8 +215,8 @@ def reference(kind: str, name: str, built_in: Collection[str]) -> str:
         return name
     if name in registered(kind):
         return registered(kind)[name]
-    choices = ", ".join([*built_in, *registered(kind)])
-    raise InputError(f"unknown {kind} '{name}'. Choose from: {choices}, or FILE.py:Class.")
+    choices = suggest(name, [*built_in, *registered(kind)])
+    raise InputError(f"unknown {kind} '{name}'. {choices} Or FILE.py:Class.")
 
 
 def resolve(path: str) -> Any:

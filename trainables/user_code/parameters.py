@@ -12,6 +12,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
+from trainables.data.names import suggest
 from trainables.reading import from_text, literal, validated, without_none
 from trainables.settings import InputError, Json
 
@@ -101,7 +102,7 @@ def with_defaults(function: Callable[..., Any], given: Mapping[str, Json], at: s
     values = {name: parameter.default for name, parameter in parameters.items()}
     for name, value in given.items():
         if name not in values:
-            raise InputError(f"unknown setting '{at}.{name}'. Choose from: {', '.join(values)}.")
+            raise InputError(f"unknown setting '{at}.{name}'. {suggest(name, values)}")
         try:
             values[name] = parameters[name].read(value)
         except InputError as error:
