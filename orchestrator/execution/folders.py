@@ -12,7 +12,7 @@ from typing import IO
 from orchestrator.execution.checkpoints import Checkpoints, Held
 from orchestrator.store import Store
 from orchestrator.store.contents import FILES
-from orchestrator.store.files import BLOCK_BYTES, SCRATCH
+from orchestrator.store.files import BLOCK_BYTES, SCRATCH, extract
 from trainables import Folder, InputError, Signature, content_digest, digest, signature, tree
 
 ROOT, END = "checkpoint", "end"
@@ -105,7 +105,7 @@ def _pack(folder: Path, entries: list[Path], file: IO[bytes]) -> None:
 def _unpack(target: Path, file: IO[bytes]) -> bool:
     try:
         with tarfile.TarFile(fileobj=file, copybufsize=BLOCK_BYTES) as tar:
-            tar.extractall(target, filter="data")
+            extract(tar, target)
     except tarfile.TarError:
         return False
     return (target / END).exists()

@@ -2,7 +2,9 @@
 
 import errno
 import os
+import re
 import shutil
+import tarfile
 import time
 import uuid
 from collections.abc import Callable, Iterable
@@ -24,6 +26,8 @@ R = TypeVar("R")
 SCRATCH = "scratch"
 BLOCK_BYTES = 8 * 2**20
 """How much of a large file is in memory at once. From S3, each block is a request."""
+S3_REFUSAL = re.compile("ACCESS_DENIED|INVALID_ACCESS_KEY|SIGNATURE_DOES_NOT|HTTP status 40[13]")
+"""pyarrow raises a plain OSError for a refusal as for an outage, so only its words differ."""
 
 
 class StoreError(InputError):
@@ -176,7 +180,7 @@ class Files:
                 if error.errno in (errno.ENOSPC, errno.EDQUOT):
                     raise self.full() from None
                 is_refused = isinstance(error, PermissionError) or error.errno == errno.EROFS
-                if is_refused or time.monotonic() >= until:
+                if is_refused or S3_REFUSAL.search(str(error)) or time.monotonic() >= until:
                     raise StoreError(f"cannot use {self.location}: {error}") from None
             time.sleep(1)
 
@@ -210,8 +214,20 @@ def _publish(written: str, target: str, replaces: bool) -> bool:
 def make_private(folder: Path, remedy: str = "set TMPDIR to a folder of your own") -> None:
     """The temporary folder is everyone's, and a copy that another user made is not trusted."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if folder.stat().st_uid != os.getuid():
+    if {folder.stat().st_uid, folder.lstat().st_uid} != {os.getuid()}:
         raise StoreError(f"{folder} belongs to another user; {remedy}")
+    folder.chmod(0o700)
+
+
+def extract(archive: tarfile.TarFile, target: Path) -> None:
+    """Only files and folders, as this user's. Python's own filter is missing before 3.11.4."""
+    for member in archive:
+        if not (member.isfile() or member.isdir()) or re.search(r"^/|(^|/)\.\.(/|$)", member.name):
+            raise tarfile.TarError(f"{member.name} is not a file or folder within the archive")
+        member.mode = member.mode & 0o755 | (0o700 if member.isdir() else 0o600)
+        member.uid, member.gid, member.uname, member.gname = os.getuid(), os.getgid(), "", ""
+    archive.extraction_filter = lambda member, _: member  # Or later Pythons warn of having none.
+    archive.extractall(target)
 
 
 _LOCAL = fs.LocalFileSystem()

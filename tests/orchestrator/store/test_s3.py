@@ -7,6 +7,8 @@ import subprocess
 import tempfile
 import threading
 from contextlib import ExitStack, suppress
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 from PIL import Image
@@ -46,6 +48,13 @@ class Server:
         self.command += [f"-{name}={port}" for name, port in zip(PORTS, ports, strict=True)]
         self.command += ["-master.telemetry=false", "-s3.port.iceberg=0", "-volume.max=20"]
         self.command += ["-master.volumeSizeLimitMB=64", "-master.electionTimeout=1s"]
+        keys = {"test": ["Admin", "Read", "List", "Write"], "reader": ["Read", "List"]}
+        users = [
+            {"name": key, "credentials": [{"accessKey": key, "secretKey": "test"}], "actions": may}
+            for key, may in keys.items()
+        ]
+        (folder / "users.json").write_text(json.dumps({"identities": users}))
+        self.command += [f"-s3.config={folder}/users.json"]
 
     def start(self):
         self.process = subprocess.Popen(self.command, cwd=self.folder, stderr=subprocess.DEVNULL)
@@ -84,7 +93,7 @@ def server(tmp_path, monkeypatch):
         server.stop()
 
 
-def test_a_store_and_data_on_s3(server, sweep, tmp_path, capsys):
+def test_a_store_and_data_on_s3(server, sweep, tmp_path, monkeypatch):
     """One test, since the server takes long to start."""
 
     def restart():
@@ -148,5 +157,25 @@ def test_a_store_and_data_on_s3(server, sweep, tmp_path, capsys):
     assert sweep(*commands, "store=copy").plan["trainings_to_run"] == 0
     assert Results(swept.out).model("train", "b>a", 43).loaded.joinpath("seed").exists()
 
+    with monkeypatch.context() as patch:
+        check_that_a_refusal_is_not_waited_out(patch)
+    files._s3.cache_clear()
     server.stop()
     assert "cannot use s3://bucket/spots" in sweep(*remote).said
+
+
+def check_that_a_refusal_is_not_waited_out(monkeypatch):
+    monkeypatch.setattr(files, "time", SimpleNamespace(monotonic=lambda: 0, sleep=pytest.fail))
+    bucket = files.Files("s3://bucket", patience=600)
+    write = partial(bucket.write, content=b"")
+    for key, secret, calls in [
+        ("reader", "test", [write]),
+        ("unknown", "test", [write, bucket.read, bucket.entries]),
+        ("test", "mistyped", [write, bucket.read, bucket.entries]),
+    ]:
+        monkeypatch.setenv("AWS_ACCESS_KEY_ID", key)
+        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", secret)
+        files._s3.cache_clear()
+        for call in calls:
+            with pytest.raises(files.StoreError):
+                call("data")
