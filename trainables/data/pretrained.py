@@ -27,7 +27,7 @@ OPEN_CLIP, TOWER = "open_clip_config.json", "text_tower"
 
 
 def check_libraries(*others: str) -> None:
-    """Refuse to go on without transformers 5 and the `others`.
+    """Refuse to go on without transformers 5.20 and the `others`.
 
     The engine leaves a user's own versions alone, so only the built-in models call this.
     """
@@ -38,8 +38,8 @@ def check_libraries(*others: str) -> None:
         except PackageNotFoundError:
             raise InputError(f"this model needs {name}; {remedy}") from None
     found = version("transformers")
-    if int(found.partition(".")[0]) < 5:
-        raise InputError(f"the built-in models need transformers 5, not {found}; {remedy}")
+    if [*map(int, found.split(".")[:2])] < [5, 20]:
+        raise InputError(f"the built-in models need transformers 5.20, not {found}; {remedy}")
 
 
 def backbone(role: str, name: str) -> Preparation:
