@@ -56,6 +56,19 @@ class Toy(Problem):
         return {"points": 90 - 9 * age + state["noise"].item() + random.random()}
 
 
+@dataclass(frozen=True, kw_only=True)
+class Hoarding(Toy):
+    """It cannot be scored while another process that prepared it lives, as if that held a GPU."""
+
+    def needs(self, task, split, seed):
+        return [Preparation("data", "data", _note_process)]
+
+    def score(self, stage, state, split):
+        preparer = int((stage.prepared["data"] / "process").read_text())
+        assert preparer == os.getpid() or not Path(f"/proc/{preparer}").exists()
+        return {"points": state["noise"].item() + random.random() if state else 0}
+
+
 def skills(learned, tasks):
     """A later letter wipes out more of what was learned before it."""
     kept = dict.fromkeys(tasks, 0.0)
@@ -156,6 +169,10 @@ def _prepare(trouble, stage, folder):
     if trouble:
         raise InputError("b.png is unreadable") if trouble == "input" else RuntimeError("no luck")
     (folder / "data").touch()
+
+
+def _note_process(stage, folder):
+    (folder / "process").write_text(str(os.getpid()))
 
 
 def isolates_all_but_toys(study):

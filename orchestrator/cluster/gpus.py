@@ -50,7 +50,9 @@ BUILDS = (Build("cu130", 580, (7.5, 12.9)), Build("cu126", 525, (5.0, 9.0)))
 def count_gpus() -> int:
     if listed := list_gpus():
         return len(listed)
-    if not _has_driver():  # Asking torch would only spend seconds on loading it.
+    try:
+        ctypes.CDLL("libcuda.so.1")  # A machine may have the driver without nvidia-smi.
+    except OSError:  # Asking torch would only spend seconds on loading it.
         return 0
     import torch
 
@@ -69,7 +71,7 @@ def list_gpus() -> list[Gpu]:
     for line in answer.splitlines():
         if len(row := line.split(", ")) == len(FIELDS.split(",")):
             index, uuid, name, driver, capability, total, free = row
-            memory = _mebibytes(total), _mebibytes(free)
+            memory = _number(total) * 2**20, _number(free) * 2**20
             by_uuid[uuid] = Gpu(index, name, driver, _number(capability), *memory)
     if not by_uuid and visible and "device handle" in answer:
         # One lost GPU makes nvidia-smi list none, so torch must judge those that were chosen.
@@ -181,14 +183,3 @@ def _number(text: str) -> float:
     with suppress(ValueError):
         return float(text)
     return 0
-
-
-def _mebibytes(text: str) -> float:
-    return _number(text) * 2**20
-
-
-def _has_driver() -> bool:
-    """AMD's, or NVIDIA's on a machine without nvidia-smi."""
-    with suppress(OSError):
-        return bool(ctypes.CDLL("libcuda.so.1"))
-    return Path("/dev/kfd").exists()

@@ -209,7 +209,7 @@ def _look(needs: Needs) -> Row:
 def _at_gpus(used: int, uses_torch: bool, row: Row) -> None:
     if not used:
         return
-    # Another maker's GPUs are known only by their number.
+    # Without nvidia-smi, GPUs are known only by their number.
     found = gpus.list_gpus()[:used] or [gpus.Gpu(str(index)) for index in range(used)]
     kinds = Counter(gpu.name for gpu in found)
     row.cells["GPUs"] = ", ".join(f"{number} x {name}" for name, number in kinds.items())

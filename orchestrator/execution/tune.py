@@ -311,7 +311,9 @@ def run_on_tune(driver: Driver, site: Site) -> None:
             tune_config=tune.TuneConfig(
                 search_alg=searcher,
                 num_samples=-1,
-                reuse_actors=True,
+                # What a preparation left on the GPU, such as torch's cache, goes only with its
+                # process. A trainer's workers are other processes, and need that memory.
+                reuse_actors=site.executor != "train",
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
             run_config=tune.RunConfig(

@@ -86,9 +86,10 @@ def test_it_joins_a_running_cluster_and_outlives_a_worker(tmp_path, cluster, swe
     assert swept.scores == sweep(TOY, "store=fresh").scores
 
 
-def test_ray_train_gives_the_scores_of_one_process(tmp_path, cluster, sweep):
+def test_ray_train_gives_the_scores_of_one_process_and_has_the_gpu_alone(tmp_path, cluster, sweep):
     address, token = cluster
     one_run = [TOY, "count=2", "methods=careful", "orders=b>a", f"journal={tmp_path / 'journal'}"]
+    one_run.append("problem=tests.toys:Hoarding")
     trainer = ["executor=train", "resources.concurrency=1"]
     swept = run(tmp_path, *one_run, *trainer, RAY_ADDRESS=address, **token)
     assert swept.status == 0, swept.said
