@@ -62,5 +62,11 @@ def local_disk() -> Path:
     return Path("/var/tmp", f"task-order-sweep-{getpass.getuser()}")
 
 
+def head_database() -> Path:
+    """Where MLflow keeps the runs of a cluster that `ray up` started."""
+    home = Path.home() / ".task-order-sweep"
+    return (local_disk() if is_on_network(home) else home) / "mlflow" / "mlflow.db"
+
+
 def copy_of(url: str) -> Path:
     return copies() / digest(absolute(url))

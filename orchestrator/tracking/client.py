@@ -73,6 +73,11 @@ def connect(uri: str, create: bool = False) -> Any:
 
     logging.getLogger("alembic").setLevel(logging.CRITICAL)
     file = sqlite_file(uri)
+    if file and create and is_on_network(file):
+        raise InputError(
+            "SQLite can be corrupted on a network disk, so nothing was written. Unset "
+            "MLFLOW_TRACKING_URI, or set it to a server or to a database on a local disk."
+        )
     if file and not file.exists():
         if not create:
             raise InputError(f"there is no {file}. Set MLFLOW_TRACKING_URI, or change folder.")
@@ -120,6 +125,8 @@ def _refuse_a_migration(uri: str, create: bool) -> None:
 
 def find_experiment(client: Any, name: str) -> Any:
     """None if there is none of that name."""
+    if client.tracking_uri.startswith("databricks") and not name.startswith("/"):
+        raise InputError(f"Databricks needs a path, such as mlflow.experiment=/Users/YOU/{name}.")
     found = client.get_experiment_by_name(name)
     if found and found.lifecycle_stage == "deleted":
         raise InputError(

@@ -19,14 +19,16 @@ def fetch(experiment: str, sweep: str | None, folder: Path) -> About:
     try:
         client = mlflow.connect(uri)
         parent = _parent(client, experiment, sweep)
-        logged = {artifact.path for artifact in client.list_artifacts(parent.info.run_id)}
+        # The client's own methods also ask for logged models, which a server of release 2 lacks.
+        files = client._tracking_client._get_artifact_repo(parent.info.run_id)
+        logged = {artifact.path for artifact in files.list_artifacts()}
         if "scores.csv" not in logged:
             raise InputError("the sweep has logged no scores.csv yet. Its own command adds that.")
         for name in logged & {*SCORES, "stages.csv"}:
-            client.download_artifacts(parent.info.run_id, name, str(folder))
-        for part in client.list_artifacts(parent.info.run_id, BENCHMARKS):
+            files.download_artifacts(name, str(folder))
+        for part in files.list_artifacts(BENCHMARKS):
             for name in SCORES:
-                client.download_artifacts(parent.info.run_id, f"{part.path}/{name}", str(folder))
+                files.download_artifacts(f"{part.path}/{name}", str(folder))
     except Exception as error:  # Each kind of tracking store has errors of its own.
         shown = mlflow.without_password(uri, uri)
         raise InputError(f"in MLflow at {shown}: {mlflow.describe(error, uri)}") from None

@@ -10,9 +10,8 @@ from functools import cache, lru_cache
 
 from trainables import Order, digest
 
-MAX_NAME, MAX_PARAM, MAX_TAG = 250, 6000, 8000
-"""MLflow's limits, in characters."""
-HASH_DIGITS = 8
+MAX_NAME, MAX_PARAM, MAX_TAG = 250, 6000, 5000
+"""MLflow's limits, in characters. Servers of release 2 have these, and some refuse `:` in names."""
 
 
 @cache
@@ -20,7 +19,7 @@ def safe_name(name: str) -> str:
     """A metric's or a parameter's name. One that MLflow accepts stays as it is."""
     # MLflow may use a name as a path, so it refuses those such as a//b and ../a.
     is_plain_path = posixpath.normpath(name) == name and not re.match(r"/|\.\.|\.$", name)
-    if is_plain_path and re.fullmatch(r"[\w .:/-]+", name) and len(name) <= MAX_NAME:
+    if is_plain_path and re.fullmatch(r"[\w ./-]+", name) and len(name) <= MAX_NAME:
         return name
     parts = [re.sub(r"[^\w -]", "_", part) or "_" for part in name.split("/")]
     return _with_hash("/".join(parts), name, MAX_NAME)
@@ -43,5 +42,5 @@ def shortened(text: str, limit: int) -> str:
 
 
 def _with_hash(text: str, original: str, limit: int) -> str:
-    suffix = f"-{digest(original)[:HASH_DIGITS]}"
+    suffix = f"-{digest(original)[:8]}"
     return text[: limit - len(suffix)] + suffix

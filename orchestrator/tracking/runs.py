@@ -21,6 +21,7 @@ from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
+from orchestrator.places import head_database
 from orchestrator.planning.nodes import Run
 from orchestrator.results.folder import MANIFEST, PARTS, parts_of, written
 from orchestrator.store import Store
@@ -46,7 +47,6 @@ NOTE_TAG, OWN_NOTE_TAG = "mlflow.note.content", "sweep.note"
 """A run's description, and a hash of the one that we wrote, so that a user's own is kept."""
 VIEW_TAG = "mlflow.sharedViewState."
 """Begins the tag of an experiment in which MLflow keeps a saved view."""
-MAX_NOTE = 5000
 QUIET_SECONDS = 3
 
 Measurement = tuple[str, float, int]
@@ -269,7 +269,7 @@ class SweepRuns:
         # Markdown shows an indented block as it is. One long line would widen MLflow's whole page.
         words = ["python -m orchestrator.sweep", *map(shlex.quote, self.study.arguments)]
         command = textwrap.indent(" \\\n  ".join(words), " " * 4)
-        note = shortened("\n".join([*paragraphs, command]), MAX_NOTE)
+        note = shortened("\n".join([*paragraphs, command]), MAX_TAG)
         return {NOTE_TAG: note, OWN_NOTE_TAG: digest(note)}
 
     def _scores(self) -> str:
@@ -280,11 +280,13 @@ class SweepRuns:
 def _open_experiment(client: Any, name: str) -> Any:
     from mlflow.exceptions import MlflowException
 
+    # On a head, the files are as private as the database, whichever folder the sweep runs in.
+    head = head_database()
+    folder = f"{head.parent}/artifacts" if client.tracking_uri == f"sqlite:///{head}" else None
     try:
         if not find_experiment(client, name):  # The tag says that it holds runs, not traces.
-            client.create_experiment(
-                name, tags={"mlflow.experimentKind": "custom_model_development"}
-            )
+            tags = {"mlflow.experimentKind": "custom_model_development"}
+            client.create_experiment(name, folder, tags)
     except MlflowException as error:
         if error.error_code != "RESOURCE_ALREADY_EXISTS":  # Another sweep may have been quicker.
             raise

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.places import is_on_network
+from orchestrator.places import head_database, local_disk
 from orchestrator.results.folder import chosen_folder
 from orchestrator.results.outcomes import Result
 from orchestrator.study import Study
@@ -57,15 +57,15 @@ class Tracker:
         try:
             runs.read()
             # A parent that was there already has not shown that we may write.
-            runs.client.set_tag(runs.parent.info.run_id, "sweep.checked", time.ctime())
+            runs.client.set_tag(run_id := runs.parent.info.run_id, "sweep.checked", time.ctime())
             remedy = (
                 f"The experiment keeps its files in {runs.parent.info.artifact_uri}. Make that "
                 "place usable from here, or begin another with mlflow.experiment=NAME."
             )
             if runs.parent.info.status == "RUNNING":
-                runs.client.log_artifact(runs.parent.info.run_id, str(runs.out / "study.yaml"))
+                runs.client.log_artifact(run_id, str(runs.out / "study.yaml"))
             else:  # Its files are an earlier command's, and may have to stay with its numbers.
-                runs.client.list_artifacts(runs.parent.info.run_id)
+                runs.client._tracking_client._get_artifact_repo(run_id).list_artifacts()
         except Exception as error:  # Each kind of tracking store has errors of its own.
             cause = f"{self._shown_uri}: {describe(error, self._uri)}"
             if not is_outage(error):
@@ -75,8 +75,6 @@ class Tracker:
                     "mlflow.enabled=false."
                 ) from None
             print(f"Note: MLflow is unavailable, and the sweep goes on. {cause}")
-        if (file := sqlite_file(self._uri)) and is_on_network(file):
-            print(f"Note: on its network disk, {file} can be corrupted. Open it after the sweep.")
 
     def start(self) -> None:
         """Log each run soon after it is complete."""
@@ -124,7 +122,9 @@ class Tracker:
         if not self._enabled:
             return "MLflow   off"
         where, server = "`mlflow ui` in this folder", LOCAL_UI
-        if os.environ.get("MLFLOW_TRACKING_URI"):
+        if sqlite_file(self._uri) == head_database():
+            where = f"`ssh -N -L 5000:{local_disk()}/mlflow.sock` to the head"
+        elif os.environ.get("MLFLOW_TRACKING_URI"):
             found = re.fullmatch(r"(https?://)(?:.*@)?(.+?)/*", self._uri, re.IGNORECASE)
             where, server = self._shown_uri, found[1] + found[2] if found else ""
         elif sqlite_file(self._uri) != Path(DATABASE).resolve():

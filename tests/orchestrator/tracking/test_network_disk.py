@@ -39,7 +39,11 @@ def test_nothing_is_made_there_without_mlflow(sweep, local):
     assert (sweep(TOY, "count=1", "methods=plain").status, local.exists()) == (0, False)
 
 
-def test_a_database_there_is_used_only_if_it_is_named(tracked, local, monkeypatch):
+def test_a_database_there_can_be_read_but_is_never_written(tracked, database, local, monkeypatch):
+    before = database.read_bytes()
     assert client.sqlite_file(client.tracking_uri()).parent == local
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///mlflow.db")
-    assert "can be corrupted" in tracked().said
+    swept = tracked()
+    assert (swept.status, "network disk" in swept.said) == (2, True)
+    assert client.connect(client.tracking_uri()).search_experiments()
+    assert database.read_bytes() == before
