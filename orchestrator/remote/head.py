@@ -7,6 +7,7 @@ run JOB     that job
 
 import json
 import os
+import re
 import shlex
 import sys
 import time
@@ -16,43 +17,56 @@ from pathlib import Path
 from orchestrator.cli import BAD_INPUT, SUCCESS, run_command
 from orchestrator.execution.jobs import REINSTALL, code_digest
 from orchestrator.pipeline import run_study
-from orchestrator.places import is_on_network, local_disk
+from orchestrator.places import head_database, local_disk
 from orchestrator.remote import submit as laptop
+from orchestrator.store.files import make_private
 from orchestrator.study.loading import build_study
 from orchestrator.study.yaml_files import read_yaml
+from orchestrator.tracking.client import connect, sqlite_file
 from orchestrator.wording import count
 from trainables import InputError, user_code
 
-DASHBOARD, MLFLOW = "http://127.0.0.1:8265", "http://127.0.0.1:5000"
+DASHBOARD = "http://127.0.0.1:8265"
 JOBS = Path(laptop.JOBS).expanduser()
 WORKERS_PATIENCE = 1800  # seconds; a worker's first start installs torch
+WORKERS_ERROR = r"\w*error: .*(?:\n(?: {4}|This process).*)*|ssh: .*|node with id .*launch failed\)"
 
 
 def ready() -> int:
+    from ray._common.utils import get_default_ray_temp_dir
     from ray.job_submission import JobSubmissionClient
     from ray.util.state import list_nodes
 
-    if os.environ["MLFLOW_TRACKING_URI"] == MLFLOW:
-        folder = (local_disk() if is_on_network(Path.home()) else JOBS.parent) / "mlflow"
-        folder.mkdir(parents=True, exist_ok=True)
+    database, uri = head_database(), os.environ["MLFLOW_TRACKING_URI"]
+    if sqlite_file(uri) == database:
+        # Sweeps write to the database itself. The server is for browsing, and any user of the
+        # machine could reach a port, so it has a socket in a private folder.
+        make_private(local_disk(), "set MLFLOW_TRACKING_URI beside SHARED=")
+        connect(uri, create=True)
         server = [
             *("env", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false", sys.executable, "-m", "mlflow"),
-            *("server", "--host=127.0.0.1", "--port=5000", "--workers=1"),
-            f"--backend-store-uri=sqlite:///{folder}/mlflow.db",
-            f"--artifacts-destination={folder}/artifacts",
+            *("server", "--workers=1", f"--uvicorn-opts=--uds={local_disk()}/mlflow.sock"),
+            f"--backend-store-uri={uri}",
+            f"--artifacts-destination={database.parent}/artifacts",
         ]
         # As a job, it ends when Ray does.
         JobSubmissionClient(DASHBOARD).submit_job(entrypoint=shlex.join(server))
 
     config = read_yaml(Path.home() / "ray_bootstrap_config.yaml")
     wanted = 1 + len(config["provider"].get("worker_ips", ()))
-    print(f"Waiting for {count(wanted, 'machine')}. `ray monitor` shows the workers' set-up.")
+    logs = Path(get_default_ray_temp_dir(), "session_latest", "logs")
+    print(f"Waiting for {count(wanted, 'machine')}. Their set-up is logged in {logs}/monitor.out.")
     until, alive = time.monotonic() + WORKERS_PATIENCE, [("state", "=", "ALIVE")]
-    while (found := len(list_nodes(DASHBOARD, filters=alive))) < wanted:
-        if time.monotonic() > until:
-            break
+    while len(list_nodes(DASHBOARD, filters=alive)) < wanted:
+        said = "".join(log.read_text(errors="replace") for log in logs.glob("monitor.*"))
+        if "(launch failed)" in said or time.monotonic() > until:  # Ray tries each only once.
+            errors = dict.fromkeys(re.findall(WORKERS_ERROR, said, re.IGNORECASE))
+            raise InputError(
+                "a machine did not come up, so the cluster is stopped. Mend it, or take it out of "
+                "worker_ips.\n" + "\n".join(errors)
+            )
         time.sleep(2)
-    print(f"{found} of {count(wanted, 'machine')} are up.")
+    print(f"{wanted} of {count(wanted, 'machine')} are up.")
     return SUCCESS
 
 

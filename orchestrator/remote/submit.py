@@ -11,6 +11,7 @@ from pathlib import Path
 from orchestrator.cli import BAD_INPUT, STAGES_FAILED, SUCCESS
 from orchestrator.execution.jobs import code_digest
 from orchestrator.results.folder import claimed
+from orchestrator.store.files import extract
 from orchestrator.study import Study
 from orchestrator.study.commands import find_named_files
 from orchestrator.study.schema import QUALIFIER
@@ -19,6 +20,7 @@ from orchestrator.study.yaml_files import read_yaml
 from trainables import InputError, digest, user_code
 
 JOBS = "~/.task-order-sweep/jobs"
+ACTIVATE = ". ~/.task-order-sweep/activate"
 LOST = 255
 """The exit status of ssh's own failures."""
 WITH_FAILURES = 3
@@ -43,9 +45,9 @@ def submit(study: Study, cluster: Path) -> int:
     text = json.dumps({**request, "code": code_digest(), "user_code": own})
     goes_on = (
         "A sweep that has begun goes on, and the same command follows it again. To end it: "
-        f"ray exec {cluster} 'ray job stop $(cat {JOBS}/{job}.id)'"
+        f"ray exec {cluster} '{ACTIVATE}; ray job stop $(cat {JOBS}/{job}.id)'"
     )
-    follow = f". ~/.task-order-sweep/env && python -u -m orchestrator.remote.head submit {job}"
+    follow = f"{ACTIVATE} && python -u -m orchestrator.remote.head submit {job}"
     try:
         status = subprocess.run([*ssh, follow], input=text, text=True, check=False).returncode
     except KeyboardInterrupt:
@@ -81,13 +83,13 @@ def _files_to_send(study: Study) -> dict[str, str]:
 
 def _fetch(ssh: list[str], job: str, study: Study) -> Path:
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as archive:
-        pack = f"tar -C {JOBS}/{job}.results/ --exclude=.lock -c ."
+        pack = f"tar -C {JOBS}/{job}.results/ --exclude=.lock --dereference --hard-dereference -c ."
         if subprocess.run([*ssh, pack], stdout=archive, check=False).returncode:
             raise InputError("the results did not arrive; the same command fetches them")
         archive.seek(0)
         with tarfile.open(fileobj=archive) as files:
             results = Path(folder, "results")
-            files.extractall(results, filter="data")
+            extract(files, results)
         with claimed(study, json.loads((results / "plan.json").read_bytes())["sweep"]) as out:
             (out / "failures.txt").unlink(missing_ok=True)
             shutil.copytree(results, out, dirs_exist_ok=True)

@@ -10,7 +10,6 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-import venv
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -96,7 +95,10 @@ def copy_project(target):
 
 
 def _furnish(home):
-    venv.create(home / "env", symlinks=True)
+    # The system's Python is likely to be of another patch release than this one, as in a real lab.
+    system = Path(f"/usr/bin/python3.{sys.version_info.minor}")
+    python = system if home.name in ("laptop", "worker1") and system.exists() else sys.executable
+    subprocess.run([python, "-m", "venv", "--without-pip", home / "env"], check=True)
     [packages] = (home / "env").glob("lib/*/site-packages")
     (packages / "libraries.pth").write_text("/mnt/site-packages\n/mnt/shared/lib\n")
     script = "import sys\nfrom ray.scripts.scripts import main\nsys.exit(main())\n"

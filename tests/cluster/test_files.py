@@ -1,4 +1,5 @@
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -10,6 +11,8 @@ from orchestrator.cluster.site import Site, possible_machines
 from orchestrator.store import files
 from orchestrator.study import Resources, load_study
 from tests.sweeps import REPOSITORY, TOY
+
+SOURCE = ".task-order-sweep/source"
 
 
 @pytest.mark.parametrize("name", ["cluster.yaml", "cluster/aws.yaml"])
@@ -85,17 +88,19 @@ def test_a_bucket_is_reached_in_its_own_region(monkeypatch):
     assert regions == ["eu-north-1", "us-west-2"]
 
 
-def run_node_script(home, programs, *arguments):
+def run_node_script(home, programs, *arguments, environment="env", **variables):
     """With these few lines in place of pip, Ray and NVIDIA's tools. Returns what they print."""
-    for folder in ("env/bin", ".task-order-sweep/source"):
+    for folder in (f"{environment}/bin", f"{SOURCE}/cluster"):
         (home / folder).mkdir(parents=True, exist_ok=True)
+    for name in ("pyproject.toml", "constraints.txt"):
+        (home / SOURCE / name).touch()
     (home / ".task-order-sweep/token").write_text("made already")
-    for name, text in programs.items():
-        (home / "env/bin" / name).write_text(f"#!/bin/bash\n{text}\n")
-        (home / "env/bin" / name).chmod(0o755)
-    variables = {"HOME": home, "SHARED": home, "SSH_CONNECTION": "a b c d"}
-    variables["ENVIRONMENT"] = home / "env"
-    variables["PATH"] = f"{home}/env/bin:/usr/bin:/bin"
+    for name, text in ({"pgrep": "false", "pip": ""} | programs).items():
+        (home / environment / "bin" / name).write_text(f"#!/bin/bash\n{text}\n")
+        (home / environment / "bin" / name).chmod(0o755)
+    variables |= {"HOME": home, "SHARED": home, "SSH_CONNECTION": "a b c d"}
+    variables["ENVIRONMENT"] = home / "env" if environment == "env" else "new"
+    variables["PATH"] = f"{home}/{environment}/bin:/usr/bin:/bin"
     command = ["prlimit", "--nofile=256:1000", "bash", REPOSITORY / "cluster/node.sh", *arguments]
     return subprocess.check_output(command, env=variables, text=True)
 
@@ -103,8 +108,49 @@ def run_node_script(home, programs, *arguments):
 @pytest.mark.parametrize("has_cuda_12", [True, False])
 def test_a_node_leaves_torchs_cuda_alone_and_raises_its_limit_on_files(tmp_path, has_cuda_12):
     shown = "nvidia-cublas-cu12" if has_cuda_12 else "nothing"
-    python = f'echo "$*"; [[ $4 != show || $5 == {shown} ]]'
+    python = f'echo "$*"; echo ray==2; [[ $4 != show || $5 == {shown} ]]'
     calls = run_node_script(tmp_path, {"python": python, "nvidia-smi": "true"}, "install")
     installs = re.findall(r" install (.*faiss.*)", calls)
     assert installs == (["--no-deps faiss-gpu"] if has_cuda_12 else [])
     assert run_node_script(tmp_path, {"ray": "ulimit -Sn"}, "worker") == "1000\n"
+
+
+PYTHON = """case "$*" in
+*" list "*) printf 'ray==2.61.0\\ntorch==2.14.1+cu126\\n' ;;
+*" install "*) grep == "$6" || true ;;
+*" show "*) false ;;
+-c*) echo /private/mlflow.db ;;
+esac"""
+"""It prints the versions to which an installation is held."""
+
+
+@pytest.mark.parametrize(
+    ("environment", "pins"),
+    [("env", ["ray==2.61.0"]), (".task-order-sweep/venv", ["ray==2.61.0", "torch==2.14.1"])],
+)
+def test_workers_get_the_heads_versions_until_the_requirements_change(tmp_path, environment, pins):
+    def install(name):
+        programs = {"python": PYTHON}
+        return run_node_script(tmp_path / name, programs, "install", environment=environment)
+
+    assert not install("head")
+    shutil.copytree(tmp_path / "head" / SOURCE, tmp_path / "worker" / SOURCE)
+    assert install("worker").split() == pins
+    assert not install("worker")
+    (tmp_path / "head" / SOURCE / "pyproject.toml").write_text("changed")
+    assert not install("head")
+
+
+@pytest.mark.parametrize(
+    ("given", "used"),
+    [("http://127.0.0.1:5000", "sqlite:////private/mlflow.db"), ("https://lab", "https://lab")],
+)
+def test_only_an_activated_shell_logs_to_the_clusters_mlflow(tmp_path, given, used):
+    def variables_after(file):
+        shell = ["bash", "-c", f". ~/{file}; env"]
+        return subprocess.check_output(shell, env={"HOME": tmp_path}, text=True).splitlines()
+
+    (tmp_path / "nothing").touch()
+    run_node_script(tmp_path, {"python": PYTHON}, "install", MLFLOW_TRACKING_URI=given)
+    assert variables_after(".bashrc") == variables_after("nothing")
+    assert f"MLFLOW_TRACKING_URI={used}" in variables_after(".task-order-sweep/activate")
