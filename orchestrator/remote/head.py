@@ -9,9 +9,11 @@ import json
 import os
 import re
 import shlex
+import sqlite3
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 from orchestrator.cli import BAD_INPUT, SUCCESS, run_command
@@ -43,6 +45,7 @@ def ready() -> int:
         # machine could reach a port, so it has a socket in a private folder.
         make_private(local_disk(), "set MLFLOW_TRACKING_URI beside SHARED=")
         connect(uri, create=True)
+        point_to_files(database)
         server = [
             *("env", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false", sys.executable, "-m", "mlflow"),
             *("server", "--workers=1", f"--uvicorn-opts=--uds={local_disk()}/mlflow.sock"),
@@ -68,6 +71,16 @@ def ready() -> int:
         time.sleep(2)
     print(f"{wanted} of {count(wanted, 'machine')} are up.")
     return SUCCESS
+
+
+def point_to_files(database: Path) -> None:
+    """Migrate the runs of release 0.1, whose files were known by an address on its server."""
+    with closing(sqlite3.connect(database)) as connection, connection:
+        for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
+            connection.execute(
+                f"UPDATE {table} SET {column} = replace({column}, 'mlflow-artifacts:', ?)",
+                [f"{database.parent}/artifacts"],
+            )
 
 
 def submit(job: str) -> int:
