@@ -33,6 +33,8 @@ class Decoder:
         bias = self._bias(sees)
         of_chunks, filled = _chunks(rows)
         context, mask = self._context.index_select(0, of_chunks), self._mask[of_chunks]
+        # Found once, because indexing by a mask would make a GPU wait at each layer.
+        places = filled.flatten().nonzero()[:, 0]
         states = stack.embed_tokens(ids)
         for depth, block in enumerate(stack.block):
             own, cross, feed_forward = block.layer
@@ -44,7 +46,7 @@ class Decoder:
             queries = unpacked(layer.q(cross.layer_norm(states)), filled)
             queries = queries.unflatten(-1, (config.num_heads, -1))
             attended = attend(queries, context, layer.k.weight, layer.v.weight, mask)
-            states = feed_forward(states + layer.o(attended[filled]))
+            states = feed_forward(states + layer.o(attended.flatten(0, 1).index_select(0, places)))
         states = stack.final_layer_norm(states)
         if config.scale_decoder_outputs:
             states = states * config.d_model**-0.5
