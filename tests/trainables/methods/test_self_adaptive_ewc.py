@@ -13,13 +13,15 @@ def test_eq_5_by_hand():
     assert task_similarity(before, now) == pytest.approx((1 + 1 / 4) / 2)
 
 
-def test_eq_6_compares_each_task_with_the_one_before_as_that_one_ended(bench):
+@pytest.mark.parametrize("first", [1, 0.4])
+def test_eq_6_compares_each_task_with_the_one_before_as_that_one_ended(bench, first):
+    method = SelfAdaptiveEWC(first_similarity=first)
     memory, expected, before = {}, 0, None
     for task, theta in zip("abc", [START, -2 * START, START + 1], strict=True):
-        memory = bench.consolidate(Logistic(), SelfAdaptiveEWC(), task, state_of(theta), memory)
+        memory = bench.consolidate(Logistic(), method, task, state_of(theta), memory)
 
         gradients, now = sample_gradients(task, theta), activations(task, theta)
-        stability, similarity = 1 / (1 + np.exp(gradients.var(0))), 1
+        stability, similarity = 1 / (1 + np.exp(gradients.var(0))), first
         if before is not None:
             change = abs(before.mean(0) - now.mean(0)) + abs(before.std(0) - now.std(0))
             similarity = np.mean(1 / (1 + change))
