@@ -4,7 +4,7 @@ Avalanche's EWC or Naive on a study's own model, decoded data, loss, schedule an
 order on one core. It is set up as a careful user would: tensors in memory, no loggers, the same
 fused optimiser, and the online mode, whose penalty is one quadratic as ours is. Its Fisher is of
 batch gradients, which is less work than ours, of single samples. It is given a frozen encoder's
-features as we cached them.
+features as we cached them, and in each epoch the very prompts that our training draws.
 """
 
 import sys
@@ -24,6 +24,7 @@ from torch.utils.data import TensorDataset
 
 from benchmarks.timing import print_runs, stage_of
 from orchestrator.study import load_study
+from trainables import seed_everything
 from trainables.segmentation.learner import dice_loss
 
 EWC_LAMBDA = 1000.0
@@ -53,12 +54,27 @@ class Schedule(SupervisedPlugin):
         self.scheduler.step()
 
 
-def experience(learner):
-    batch = learner.batch(torch.arange(learner.size))
-    images = batch["images"].flatten(1)
-    images = images / 255 if images.dtype == torch.uint8 else images.float()
-    joined = torch.cat([images, batch["tokens"]], 1)
-    return as_dataset(joined, batch["masks"].float())
+class Prompts(SupervisedPlugin):
+    """Each epoch, gives the basic prompt to the items that get it in our training."""
+
+    def __init__(self, learners):
+        super().__init__()
+        self.learners, self.inputs, self.datasets = learners, [], []
+        for learner in learners:
+            batch = learner.batch(torch.arange(learner.size))
+            images = batch["images"].flatten(1)
+            images = images / 255 if images.dtype == torch.uint8 else images.float()
+            self.inputs.append(torch.cat([images, batch["tokens"]], 1))
+            self.datasets.append(as_dataset(self.inputs[-1], batch["masks"].float()))
+
+    def before_training_epoch(self, strategy, **others):
+        number, epoch = strategy.clock.train_exp_counter, strategy.clock.train_exp_epochs + 1
+        learner = self.learners[number]
+        seed_everything(learner.stage.seed, learner.stage.task, "epoch", epoch)
+        torch.randperm(learner.size)  # Our loop draws its batches first.
+        learner.begin_epoch()
+        tokens = learner.prompts(torch.arange(learner.size))
+        self.inputs[number][:, -tokens.shape[1] :] = tokens
 
 
 def as_dataset(inputs, targets):
@@ -82,7 +98,7 @@ def train_in_turn(strategy, schedule, settings, datasets):
         yield
 
 
-def strategy_for(method, model, problem, schedule):
+def strategy_for(method, model, problem, *plugins):
     def loss(logits, masks):
         cross_entropy = F.binary_cross_entropy_with_logits(logits, masks)
         return problem.w_seg * cross_entropy + problem.w_dice * dice_loss(logits, masks)
@@ -94,7 +110,7 @@ def strategy_for(method, model, problem, schedule):
         criterion=loss,
         train_mb_size=problem.train.batch_size,
         train_epochs=problem.train.epochs,
-        plugins=[schedule],
+        plugins=[*plugins],
         evaluator=EvaluationPlugin(loggers=[]),
     )
 
@@ -114,10 +130,10 @@ def run(method, problem, learners, seed, order):
         return sum(scores["test"]) / len(order)
 
     schedule, model = Schedule(), OneInput(first.model, first.batch(torch.arange(1)))
-    strategy = strategy_for(method, model, problem, schedule)
+    prompts = Prompts([learners[task] for task in order])
+    strategy = strategy_for(method, model, problem, schedule, prompts)
     final = score_all()
-    datasets = [experience(learners[task]) for task in order]
-    for _ in train_in_turn(strategy, schedule, problem.train, datasets):
+    for _ in train_in_turn(strategy, schedule, problem.train, prompts.datasets):
         final = score_all()
     return final
 

@@ -7,6 +7,8 @@ import subprocess
 import sys
 from statistics import fmean
 
+from scipy import stats
+
 from benchmarks.timing import CORES, REPOSITORY, peer, sweep
 from orchestrator.wording import duration
 
@@ -37,7 +39,7 @@ def seg_dino(folder, data, overrides):
     ours = sweep(folder, *study)
     fast, runs = _processor_seconds() - began, ours.plan["runs"]
 
-    sample = ours.table("runs").sample(SAMPLED, random_state=0)
+    sample = ours.table("runs").sample(12, random_state=0)
     _, [theirs] = peer("avalanche_peer", [[ours.out, *sample.order]])
     preparing = ours.table("stages").query("kind == 'prepare'").cpu_seconds.sum()
     cached = preparing + runs * fmean(run["cpu_seconds"] for run in theirs[1:])  # A first warms up.
@@ -47,6 +49,8 @@ def seg_dino(folder, data, overrides):
     for how, slow in (("with our cached features", cached), ("as it is normally used", usual)):
         yield f"against Avalanche {how}", _ratio(slow, fast)
     yield _comparable(sample.final, [theirs])
+    gap = stats.ttest_rel(sample.final, [run["final"] for run in theirs]).confidence_interval()
+    yield "95% interval of ours less theirs", f"{gap.low:.1f} to {gap.high:.1f}"
     yield from _use_of_workers(ours)
     yield _again(folder, study)
 

@@ -129,11 +129,15 @@ class SegmentationLearner(PromptedLearner):
 
     def batch(self, items: Tensor, tier: Tier | None = None) -> Batch:
         batch = self._batch("train", items, tier or self.tier)
-        if tier or not self.problem.prompts.basic_share:
-            return batch
-        prompts = [{"tokens": self._tokens_of("train", own)[items]} for own in (self.tier, "basic")]
-        rows = torch.arange(len(items)) + len(items) * self._gets_basic[items]
-        return {**batch, "tokens": concatenate(prompts)["tokens"][rows].to(self.stage.device)}
+        return batch if tier else {**batch, "tokens": self.prompts(items).to(self.stage.device)}
+
+    def prompts(self, items: Tensor) -> Tensor:
+        """The tokens that these training items have in this epoch."""
+        own = self._tokens_of("train", self.tier)[items]
+        if not self.problem.prompts.basic_share:
+            return own
+        both = concatenate([{"tokens": own}, {"tokens": self._tokens_of("train", "basic")[items]}])
+        return both["tokens"][torch.arange(len(items)) + len(items) * self._gets_basic[items]]
 
     def loss(self, batch: Batch) -> Tensor:
         """The first two terms of eq. 8."""
