@@ -115,7 +115,8 @@ def _publish_in_parts(
         write_plan(out / folder, own)
         # The plan's savings are the whole's, so this report gives only what was spent.
         about = replace(about_sweep(own, scored), compute={}, commands=commands)
-        about = replace(about, title=name or about.title, benchmark=name)
+        benchmark = name if search or sweep.study.benchmarks else ""  # It may only be tuned.
+        about = replace(about, title=name or about.title, benchmark=benchmark)
         parts[folder], tables[name] = _write_results(out / folder, about, scored, summary, store)
         tables[name]["summary"] = parts[folder].findings.summary
         write_report(out / folder, parts[folder], only=["summary.csv"] if search else None)

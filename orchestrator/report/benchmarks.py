@@ -132,7 +132,8 @@ class Overview:
 
 def summed_up(title: str, parts: Mapping[Path, Report]) -> Report:
     """The page of several benchmarks, whose own reports lie in these folders."""
-    findings = {own.findings.about.benchmark: own.findings for own in parts.values()}
+    each = [own.findings for own in parts.values()]
+    findings = {own.about.benchmark or own.about.title: own for own in each}
     overview = Overview(findings)
     named = dict(zip(overview.findings, parts.values(), strict=True))
     disclaimer = " ".join(_where({name: [own.exhibits.disclaimer] for name, own in named.items()}))
