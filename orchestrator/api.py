@@ -23,6 +23,7 @@ from orchestrator.planning.nodes import Compute, Node, Run, RunSpec
 from orchestrator.planning.plan import make_plan
 from orchestrator.results.folder import CHOSEN, FORMAT
 from orchestrator.results.reading import read_table
+from orchestrator.results.stored import load_recorded_study
 from orchestrator.samplers import make_sampler
 from orchestrator.store import Store
 from orchestrator.study import load_study
@@ -109,7 +110,7 @@ class Results:
 
     @cached_property
     def _graph(self) -> Graph:
-        study = replace(load_study([f"study={self.out / 'study.yaml'}"]), name=self.plan["study"])
+        study = replace(load_recorded_study(self.out), name=self.plan["study"])
         if study.settings.space:
             raise InputError(f"a search's models are those of Results('{self.out / CHOSEN}')")
         if study.is_experiment:

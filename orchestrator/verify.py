@@ -42,10 +42,10 @@ from orchestrator.planning.nodes import Compute, RunSpec
 from orchestrator.planning.plan import make_plan
 from orchestrator.results.folder import MANIFEST, parts_of, write_scores
 from orchestrator.results.reading import read_scores
+from orchestrator.results.stored import load_recorded_study
 from orchestrator.results.tables import make_tables
 from orchestrator.statistics.replication import shifts
 from orchestrator.statistics.scores import KEY_COLUMNS, RUN
-from orchestrator.study import load_study
 from orchestrator.wording import count
 from trainables import InputError, Order, Settings, digest, setting
 
@@ -93,7 +93,7 @@ def _verify(folder: Path, sample: int | None, settings: Sequence[str]) -> int:
     before, stages = read_scores(folder / "scores.csv"), results.table("stages")
     with tempfile.TemporaryDirectory(prefix="sweep-verify-") as scratch:
         afresh = [f"orchestrator.store.path={scratch}/store", "orchestrator.keep=none"]
-        study = load_study([f"study={folder / 'study.yaml'}", *settings, *afresh])
+        study = load_recorded_study(folder, *settings, *afresh)
         study = replace(study, name=results.plan["study"])
         store = open_store([study])
         site = find_site(study.settings.executor, study.settings.resources)

@@ -70,7 +70,16 @@ from trainables.interface import (
 from trainables.lazy import torch
 from trainables.methods.sequential import Sequential
 from trainables.reading import from_text, is_union, literal, validated, without_none
-from trainables.settings import AS_TEXT, InputError, Json, Kind, Settings, default_of, setting
+from trainables.settings import (
+    AS_TEXT,
+    InputError,
+    Json,
+    Kind,
+    Settings,
+    default_of,
+    setting,
+    value_before,
+)
 from trainables.supervision import Access
 from trainables.training import workers
 from trainables.training.learner import GradientProblem, Learner, Training, stops_early

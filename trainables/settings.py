@@ -14,7 +14,8 @@ AS_TEXT: dict[str, Any] = {"as_text": True}
 """Pass `**AS_TEXT` to `setting` to keep a value as it was typed, even if it looks like a number."""
 ADDED_LATER: dict[str, Any] = {"added_later": True}
 """Pass `**ADDED_LATER` for a new setting whose default does what the code did without it. At that
-default it is in no key, so stores keep their results. The default must then never change."""
+value it is in no key, so stores keep their results. If the default is another, give that value as
+`before=`."""
 
 
 class InputError(ValueError):
@@ -42,10 +43,7 @@ class Settings:
             declared.name: _to_json(getattr(self, declared.name), kind)
             for declared in fields(self)
             if kind in declared.metadata.get("affects", (kind,))
-            and not (
-                declared.metadata.get("added_later")
-                and getattr(self, declared.name) == declared.default
-            )
+            and getattr(self, declared.name) != value_before(declared)
         }
 
 
@@ -71,6 +69,12 @@ def setting(
 def default_of(declared: Field[Any]) -> Any:
     """A field's default, made by its factory if it has one, or else `MISSING`."""
     return declared.default if declared.default_factory is MISSING else declared.default_factory()
+
+
+def value_before(declared: Field[Any]) -> Any:
+    """The value that does what the code did before it had this setting, or else `MISSING`."""
+    is_later = declared.metadata.get("added_later")
+    return declared.metadata.get("before", declared.default) if is_later else MISSING
 
 
 def _to_json(value: Any, kind: Kind) -> Json:

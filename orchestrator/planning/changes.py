@@ -19,6 +19,7 @@ from trainables import (
     fingerprinted,
     known_digests,
     user_code,
+    value_before,
 )
 
 MAX_FILES_NAMED = 6
@@ -145,5 +146,5 @@ def _left_out_of_keys(settings: Settings) -> dict[str, Json]:
         if isinstance(value, Settings):
             defaults |= {f"{name}.{inner}": one for inner, one in _left_out_of_keys(value).items()}
         elif declared.metadata.get("added_later"):
-            defaults[name] = declared.default
+            defaults[name] = value_before(declared)
     return defaults

@@ -13,8 +13,9 @@ import pandas as pd
 from orchestrator.results.about import About
 from orchestrator.results.reading import read_table
 from orchestrator.statistics import Design
+from orchestrator.study import Study, load_study
 from orchestrator.study.yaml_files import read_yaml
-from trainables import PROBLEMS, Json, content_digest
+from trainables import PROBLEMS, Json, content_digest, value_before
 
 OF_ANY_SELECTION = ("disclaimer", "baselines", "references", "told_the_task", "trusted_seeds")
 """What still holds after rows have been taken out of a table, or added to it."""
@@ -47,6 +48,19 @@ def read_study(scores: Path) -> dict[str, Json]:
     file = scores.with_name("study.yaml")
     study = read_yaml(file) if file.is_file() else None
     return study if isinstance(study, dict) else {}
+
+
+def load_recorded_study(folder: Path, *arguments: str) -> Study:
+    """The study that a folder holds. A setting that came later does as the code did before it."""
+    file = f"study={folder / 'study.yaml'}"
+    study, recorded = load_study([file, *arguments]), read_study(folder / "scores.csv")
+    earlier = [
+        f"{name}.{declared.name}={value_before(declared)}"
+        for name, method in study.methods.items()
+        for declared in fields(method)
+        if "before" in declared.metadata and declared.name not in recorded.get(name, {})
+    ]
+    return load_study([file, *earlier, *arguments]) if earlier else study
 
 
 def _left_unsaid(described: dict[str, Json], study: dict[str, Json]) -> dict[str, Json]:

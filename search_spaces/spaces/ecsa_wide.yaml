@@ -13,6 +13,7 @@ paired_over: items
 study:
   methods: [ecsa, ecsa_no_contrastive, neighbour_vote, question_lookup]
   measures: [log_likelihood, matching]
+  self_retrieval: 0.8 # At 1 the decoder learns only to copy, whatever the fusion makes.
   orders: all
   labels:
     ecsa: ECSA

@@ -14,7 +14,7 @@ order_sets:
     - [generated_xray, generated_polyp, generated_mole, generated_tumor]
 model: {name: unet, size: 16, widths: [16, 16]}
 train: {epochs: 8, batch_size: 8, lr: 0.015}
-# Each method's best on validation data in space=ewc_grid. reports/README.md has the commands.
+# Each method's best on validation data in `space=ewc_grid methods=NAME`. w_ewc=300 was tried too.
 sequential: {lr_scale: 1}
 ewc: {lr_scale: 2, w_ewc: 30}
 pa_ewc: {lr_scale: 2, w_ewc: 100}

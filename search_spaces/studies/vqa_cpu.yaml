@@ -9,7 +9,7 @@ model:
   referee: sentence-transformers/all-MiniLM-L6-v2
   image_size: 140
   answer_batch: 8 # As fast as 32 on a processor, and more often recalled.
-train: {epochs: 2, patience: null}
+train: {epochs: 2, min_steps: 60, patience: null}
 max_train_items: 600
 max_scored_items: 50
 published:

@@ -13,7 +13,7 @@ model:
   referee: microsoft/BiomedCLIP-PubMedBERT_256-vit_base_patch16_224
 train: {epochs: 30, patience: 5, batch_size: 16, lr: 1.0e-4, schedule: linear}
 datasets: # Only those that the chosen tasks use need to be there.
-  vqa_rad: {format: vqa_rad, root: vqa-rad}
+  vqa_rad: {format: vqa_rad, root: vqa-rad, val_by: question}
   slake: {format: slake, root: slake}
   pathvqa: {format: pathvqa, root: path-vqa}
   vqa_med_2019: {format: vqa_med_2019, root: vqa-med-2019}
@@ -43,7 +43,7 @@ published:
     vqa_rad: >-
       For VQA-RAD the paper counts 3,515 questions, as MEVF's files do, whose training set holds 284
       rewordings of test questions. By default this study reads the official 2,248, and validates on a tenth
-      of the training images.
+      of the training questions.
     table: >-
       The paper names its tasks loosely, so the filters are ours, and so is reading a data set's
       accuracy as a mean over tasks. It freezes the module after the first training, as ecsa does,

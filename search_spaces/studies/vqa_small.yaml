@@ -8,7 +8,7 @@ model:
   referee: sentence-transformers/all-MiniLM-L6-v2
   image_size: 140
   answer_batch: 128
-train: {epochs: 1, patience: null, lr: 2.0e-4}
+train: {epochs: 1, min_steps: 60, patience: null, lr: 2.0e-4}
 published:
   differences:
     models: >-

@@ -17,6 +17,10 @@ IN_THIS_PROCESS = ["executor=inline", "resources.gpus=0", "mlflow.enabled=false"
 OLD_DEMO = f"study={Path(__file__).with_name('demo.yaml')}"
 OLD_PROMPTS = "prompts.tier=adaptive prompts.eval=same"
 """What the changelog tells a user to type, to keep a segmentation study's stored scores."""
+OLD_ECSA = "keys=stale self_retrieval=0"
+"""The same, for ECSA's."""
+OLD_VQA = "datasets.vqa_rad.val_by=image train.min_steps=0"
+"""The same, for the shipped studies of real questions."""
 
 
 def copy_project(folder):

@@ -7,7 +7,14 @@ import pytest
 
 import orchestrator
 from tests.real_data import real_data
-from tests.release.projects import IN_THIS_PROCESS, OLD_DEMO, OLD_PROMPTS, RECORDED
+from tests.release.projects import (
+    IN_THIS_PROCESS,
+    OLD_DEMO,
+    OLD_ECSA,
+    OLD_PROMPTS,
+    OLD_VQA,
+    RECORDED,
+)
 from tests.sweeps import graph_of
 
 SEGMENTATION_METHODS = (
@@ -29,8 +36,8 @@ SWEEPS = {
     "segmentation of files": (
         f"study=segmentation.yaml {OLD_PROMPTS} orders=png>nifti>jpeg {SEGMENTATION_METHODS}"
     ),
-    "generated VQA": f"{VQA_DEMO} orders=generated_size>generated_colour {VQA_METHODS}",
-    "VQA of files": f"study=vqa.yaml orders=size>place>colour {VQA_METHODS}",
+    "generated VQA": f"{VQA_DEMO} orders=generated_size>generated_colour {VQA_METHODS} {OLD_ECSA}",
+    "VQA of files": f"study=vqa.yaml orders=size>place>colour {VQA_METHODS} {OLD_ECSA}",
     "built-in settings": (
         f"{ONE_RUN} methods=pa_ewc w_ewc=1 pa_ewc.fisher_samples=8 pa_ewc.groups=modules "
         "train.lr=1e-3 train.patience=2 precision=bfloat16 model.widths=4,8 prompts.tier=visual "
@@ -82,7 +89,7 @@ ON_REAL_DATA = {
     "seg": f"study=seg_cpu {OLD_PROMPTS} orders=paper",
     "vqa": (
         "study=vqa_cpu orders=paper model.vision=models/vision model.language=models/language "
-        "model.referee=models/referee"
+        f"model.referee=models/referee {OLD_ECSA} {OLD_VQA}"
     ),
 }
 CORRECTED = {"derpp"}
@@ -129,6 +136,12 @@ def test_a_sweep_has_its_released_keys_and_id(project, released, name):
     assert moved == CORRECTED & today.keys(), ADVICE
     if not moved:
         assert id_of(SWEEPS[name]) == released["ids"][name], ADVICE
+
+
+def test_of_the_vqa_methods_only_those_that_retrieve_with_ecsa_have_new_keys(project, released):
+    today = keys_of(SWEEPS["generated VQA"].replace(OLD_ECSA, ""))
+    moved = {name for name in today if today[name] != released["keys"]["generated VQA"][name]}
+    assert moved == {"ecsa", "ecsa_continual", "ecsa_no_csdm", "ecsa_no_debias"}
 
 
 @pytest.mark.parametrize("name", GRAPHS)

@@ -20,7 +20,7 @@ import pytest
 
 import orchestrator
 import trainables
-from tests.release.projects import IN_THIS_PROCESS, OLD_DEMO, copy_project
+from tests.release.projects import IN_THIS_PROCESS, OLD_DEMO, OLD_ECSA, copy_project
 from tests.shortcuts import leave_out_report
 from tests.sweeps import graph_of
 from tests.tiny_clipseg import save_tiny_clipseg
@@ -63,11 +63,16 @@ SWEEPS = {
     ),
     "every VQA method": (
         f"study=vqa_demo {VQA} train_images=12 scoring_images=6 "
-        "tasks=generated_colour,generated_place orders=generated_place>generated_colour"
+        "tasks=generated_colour,generated_place orders=generated_place>generated_colour " + OLD_ECSA
+    ),
+    "ECSA with fixed keys": (
+        f"study=vqa_demo {VQA} train_images=12 scoring_images=6 methods=ecsa,ecsa_continual "
+        "tasks=generated_colour,generated_place orders=generated_place>generated_colour "
+        "ecsa_continual.keys=first"
     ),
     "questions from files": (
         f"study=vqa.yaml {VQA} methods=ecsa tasks=colour,size orders=size>colour "
-        "model.vision=vision model.language=language model.referee=referee"
+        f"model.vision=vision model.language=language model.referee=referee {OLD_ECSA}"
     ),
     "every classification method": (
         f"problem=digits {SHORT} train.batch_size=64 {THREE_PAIRS} fisher_samples=8 buffer=12"

@@ -62,8 +62,10 @@ class PackNet(ExtendsState):
             weight.data.masked_fill_(owners[name] == FREE, 0)
 
         settings = self.training(stage)
-        epochs = math.ceil(self.retrain * settings.epochs)
-        retraining = replace(settings, epochs=epochs, lr=self.retrain_lr_scale * settings.lr)
+        epochs = math.ceil(self.retrain * settings.length(learner.size)[0])
+        retraining = replace(
+            settings, epochs=epochs, min_steps=0, lr=self.retrain_lr_scale * settings.lr
+        )
         only_kept = _freeze_all_but(task_number, learner, owners, is_first_task=not state)
         retrained = train(stage, learner, retraining, after_step=only_kept)
         return {**retrained, **with_prefix("owner", owners)}

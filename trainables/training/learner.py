@@ -1,5 +1,6 @@
 """What a problem offers so that the training loop and the general methods work on it."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -41,6 +42,9 @@ class Training(Settings):
     """The settings of the training loop, which a study gives as `train.NAME`."""
 
     epochs: int = setting(50, "Passes over a task's training data, at most.", ge=1)
+    min_steps: int = setting(
+        0, "A task too small to give this many steps gets more epochs.", ge=0, **ADDED_LATER
+    )
     batch_size: int = setting(16, "Items in a step, over all its workers.", ge=1)
     micro_batch_size: int | None = setting(
         None,
@@ -67,6 +71,11 @@ class Training(Settings):
     def __post_init__(self) -> None:
         if self.momentum and self.optimizer in ("adamw", "adam"):
             raise InputError("only SGD reads train.momentum; add train.optimizer=sgd")
+
+    def length(self, items: int) -> tuple[int, int]:
+        """The epochs that a task of this many items gets at most, and the steps in each."""
+        steps = math.ceil(items / self.batch_size)
+        return max(self.epochs, math.ceil(self.min_steps / steps)), steps
 
 
 class Learner(ABC):

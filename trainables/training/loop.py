@@ -52,9 +52,9 @@ def train(
     _, worker_count = workers.place()
     objective = Objective(learner, penalty, settings.micro_batch_size)
     schedule = SCHEDULES[settings.schedule]
-    steps_per_epoch = math.ceil(learner.size / settings.batch_size)
+    epochs, steps_per_epoch = settings.length(learner.size)
 
-    for epoch in range(progress.epoch + 1, settings.epochs + 1):
+    for epoch in range(progress.epoch + 1, epochs + 1):
         # An epoch's draws do not depend on what the method or the validation drew before it.
         seed_everything(stage.seed, stage.task, "epoch", epoch)
         batches = torch.randperm(learner.size).split(settings.batch_size)
@@ -62,7 +62,7 @@ def train(
         learner.model.train()
         total_loss = torch.zeros((), device=stage.device)
         for step, items in enumerate(batches, start=(epoch - 1) * steps_per_epoch):
-            done = step / steps_per_epoch / settings.epochs
+            done = step / steps_per_epoch / epochs
             optimiser.param_groups[0]["lr"] = settings.lr * schedule(done)
             optimiser.zero_grad()
             may_have_one = bool(settings.micro_batch_size) or len(items) < 2 * worker_count
@@ -94,7 +94,7 @@ def train(
                 progress.keep_as_best(score)
             elif epoch - progress.best_epoch >= settings.patience:
                 break
-        if resume_checkpoint and epoch < settings.epochs and resume_checkpoint.is_due():
+        if resume_checkpoint and epoch < epochs and resume_checkpoint.is_due():
             resume_checkpoint.save(progress.to_state())
 
     if progress.best:

@@ -79,19 +79,21 @@ class ECSALearner(FusionLearner):
         """How many negatives the loss has used, and how many were candidates."""
 
     def begin_epoch(self) -> None:
-        """Retrieve each training question's neighbours again, with the weights as they are now."""
+        """Retrieve each training question's neighbours from the task's own training items."""
         if not self.method.retrieves:
             return
         questions, k = self.inputs.questions, self.method.k
         keys = self.network.keys(self.inputs)
-        # A question's own answer, or its paraphrase's, would teach the decoder only to copy.
+        # Unless finding its own answer or its paraphrase's rewards copying, the fusion learns the
+        # task's answers by heart, and the decoder then ignores the neighbours of any later task.
+        is_allowed = (torch.rand(len(questions)) < self.method.self_retrieval).tolist()
         group = {question.id: question.group for question in questions}
         wanted = k + max(Counter(group.values()).values())
         memory = Memory().add(self.stage.task, questions, keys)
         found = memory.search(keys, wanted, self.stage.device)
         self.retrieved = [
-            [entry.answer for entry, _ in neighbours if group[entry.id] != question.group][:k]
-            for question, neighbours in zip(questions, found, strict=True)
+            [entry.answer for entry, _ in near if allowed or group[entry.id] != question.group][:k]
+            for question, near, allowed in zip(questions, found, is_allowed, strict=True)
         ]
 
     def batch(self, items: Tensor) -> Batch:

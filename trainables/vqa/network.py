@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from trainables.data.pretrained import masked_mean
 from trainables.interface import Metrics, Split, Stage, State
 from trainables.training import workers
-from trainables.training.learner import top_level
+from trainables.training.learner import top_level, under_prefix
 from trainables.training.seeding import seeded
 from trainables.vqa.csdm import CSDM, Concatenation
 from trainables.vqa.language import Language, Tokens, load_language, padded, prompt
@@ -24,6 +24,8 @@ from trainables.vqa.settings import ECSASettings, VQASettings
 
 T = TypeVar("T")
 _BATCH = 32
+FIRST = "first"
+"""The prefix in a state of the first training's weights, where later ones are kept too."""
 
 
 class Inputs:
@@ -87,6 +89,12 @@ class Network:
         if weights := top_level(state):
             self.fusion.load_state_dict(weights)
         self.fusion.to(stage.device)
+        self._retriever: Network | None = None
+        """The frozen network that makes this one's keys and queries, unless it makes its own."""
+        if ecsa and ecsa.keys == "untrained":
+            self._retriever = Network(stage, {}, inputs)
+        elif first := under_prefix(state, FIRST):
+            self._retriever = Network(stage, first, inputs, ecsa)
 
     @property
     def language(self) -> Language:
@@ -101,7 +109,7 @@ class Network:
 
     def keys(self, inputs: Inputs) -> Tensor:
         """Eq. 10 and 13: a unit vector for each question."""
-        return self._cached("keys", inputs, _keys)
+        return (self._retriever or self)._cached("keys", inputs, _keys)
 
     def remember(self, memory: Memory, inputs: Inputs) -> Memory:
         return memory.add(inputs.task, inputs.questions, self.keys(inputs))
@@ -115,7 +123,7 @@ class Network:
         ecsa, settings = self.ecsa, self.settings
         fused: list[Tokens] = self._cached("tokens", inputs, list)
         memory = memory.only(inputs.task) if ecsa and ecsa.search == "task" else memory.distinct()
-        neighbours = memory.search(_keys(fused), ecsa.k if ecsa else 0, self.stage.device)
+        neighbours = memory.search(self.keys(inputs), ecsa.k if ecsa else 0, self.stage.device)
 
         def generate(features: Sequence[Tensor], prompts: Sequence[str], _: object) -> list[str]:
             return self.language.answer(
@@ -147,7 +155,12 @@ class Network:
         neighbours: Sequence[Sequence[Neighbour]],
     ) -> list[T]:
         """What `decode` makes of each batch's features, prompts and true answers, joined."""
-        rows = [vectors[mask] for batch in fused for vectors, mask in zip(*batch, strict=True)]
+        # Padding comes last. A row's own mask would make a GPU wait once for each question.
+        rows = [
+            row[:length]
+            for vectors, mask in fused
+            for row, length in zip(vectors, mask.sum(1).tolist(), strict=True)
+        ]
         prompts = [
             prompt(question.text, [neighbour.entry.answer for neighbour in found])
             for question, found in zip(inputs.questions, neighbours, strict=True)
@@ -182,7 +195,7 @@ class Network:
             yield self.fuse(inputs.images(questions), inputs.texts(questions))
 
 
-@lru_cache(maxsize=2)  # A search's trials all begin with the same weights, and end with their own.
+@lru_cache(maxsize=2)  # The weights that make the keys, and those that answer.
 def _made_by(weights: bytes) -> dict[object, Any]:
     """What the weights with this hash have made of each input."""
     return {}

@@ -35,6 +35,8 @@ class VQA(VQASettings):
         "majority": f"{_METHODS}.baselines:Majority",
         "question_lookup": f"{_METHODS}.baselines:QuestionLookup",
         "neighbour_vote": f"{_METHODS}.baselines:NeighbourVote",
+        "classifier": f"{_METHODS}.classifier:Classifier",
+        "classifier_no_image": f"{_METHODS}.classifier:ClassifierWithoutImage",
         **{
             name: GradientProblem.methods[name]
             for name in ("sequential", "ewc", "self_adaptive_ewc")
@@ -86,7 +88,7 @@ class VQA(VQASettings):
         lines = [f"{name}'s questions: {dataset.description}" for name, dataset in datasets]
         for task in tasks:
             sizes = {split: len(self.catalogue.items(task, split)) for split in self._used_splits}
-            steps = self.train.epochs * math.ceil(sizes["train"] / self.train.batch_size)
+            steps = math.prod(self.train.length(sizes["train"]))
             listed = ", ".join(f"{size:,} {split}" for split, size in sizes.items())
             lines.append(f"{task}: {listed}; a training takes up to {steps:,} steps")
         return lines

@@ -96,8 +96,22 @@ class ECSASettings(Method):
     """The texts that the contrastive loss sets against each image's own."""
 
     csdm: Literal["frozen", "continual"] = setting(
-        "frozen",
-        "Train on the first task only (frozen), or on each, keeping the old keys (continual).",
+        "frozen", "Train on the first task only (frozen), or on each (continual)."
+    )
+    keys: Literal["untrained", "first", "stale"] = setting(
+        "untrained",
+        "The fusion that makes keys and queries: the untrained one, or the one that the first "
+        "training left. As a control, `stale` takes the latest, and leaves older keys as they are.",
+        **ADDED_LATER,
+        before="stale",
+    )
+    self_retrieval: float = setting(
+        1.0,
+        "The share of the training questions that may retrieve their own answer, in each epoch.",
+        ge=0,
+        le=1,
+        **ADDED_LATER,
+        before=0,
     )
     lambda_: float = setting(1.0, "The weight of the generation loss (eq. 15).", ge=0)
     tau: float = setting(0.07, "The contrastive temperature (eq. 5).", gt=0)

@@ -9,6 +9,7 @@ from trainables.methods.self_adaptive_ewc import SelfAdaptiveEWC
 from trainables.vqa.language import prompt
 from trainables.vqa.learner import ECSALearner
 from trainables.vqa.memory import Memory
+from trainables.vqa.methods.classifier import Classifier, ClassifierWithoutImage
 from trainables.vqa.methods.ecsa import (
     ECSA,
     ECSAContinual,
@@ -28,7 +29,7 @@ def first(nodes, generated):
 
 
 def weights(state):
-    return save({name: each for name, each in state.items() if not name.startswith("memory/")})
+    return save({name: each for name, each in state.items() if "/" not in name})
 
 
 def test_it_learns_by_training_and_then_by_remembering_alone(nodes, generated, first):
@@ -69,7 +70,7 @@ def test_120_orders_are_5_trainings_and_80_states():
     assert len({ECSAContinual().equivalent(each) for each in prefixes}) == 325
 
 
-def test_continual_shares_the_first_stage_then_trains_and_keeps_old_keys(nodes, generated, first):
+def test_continual_shares_the_first_stage_then_trains(nodes, generated, first):
     method = ECSAContinual()
     assert (method.acting(0), method.acting(1)) == (ECSA(), ECSA(csdm="continual"))
     changed = type("Changed", (type(method),), {})()
@@ -78,6 +79,21 @@ def test_continual_shares_the_first_stage_then_trains_and_keeps_old_keys(nodes, 
     second = nodes.fit(generated, method, PLACE, state=first)
     assert weights(second) != weights(first)
     assert Memory.of(second).only(COLOUR).keys.equal(Memory.of(first).keys)
+
+
+@pytest.mark.parametrize("keys", ["untrained", "first", "stale"])
+def test_later_training_changes_what_is_retrieved_only_with_stale_keys(nodes, generated, keys):
+    method = ECSAContinual(keys=keys, search="task")
+    before = nodes.fit(generated, method.acting(0), COLOUR)
+    after = nodes.fit(generated, method, PLACE, GROUND, state=before)
+    assert weights(after) != weights(before)
+    assert (
+        evidence(nodes, generated, method, before) == evidence(nodes, generated, method, after)
+    ) == (keys != "stale")
+
+
+def evidence(nodes, generated, method, state):
+    return [each["evidence"] for each in nodes.score(generated, method, state, COLOUR)[1]]
 
 
 def test_the_memory_holds_exactly_the_training_items(nodes, generated):
@@ -95,10 +111,17 @@ def test_answers_in_the_memory_decide_predictions(nodes, generated, first):
     assert sum(each["predicted"] == "blue" for each in predictions) > 0.6 * len(predictions)
 
 
-def test_eq_10_a_key_is_the_mean_of_the_unpadded_fused_tokens(nodes, generated, first):
-    stage = nodes.stage(generated, ECSA(), COLOUR)
+@pytest.mark.parametrize("keys", ["untrained", "first"])
+def test_eq_10_a_key_is_the_mean_of_the_unpadded_fused_tokens(nodes, generated, keys):
+    stage, state = (
+        nodes.stage(generated, ECSA(), COLOUR),
+        nodes.fit(generated, ECSA(keys=keys), COLOUR),
+    )
     inputs = Inputs(stage, COLOUR, "train")
-    fusion, memory = Network(stage, first, inputs).fusion, Memory.of(first)
+    fusion, memory = (
+        Network(stage, state if keys == "first" else {}, inputs).fusion,
+        Memory.of(state),
+    )
     keys = {entry.id: key for entry, key in zip(memory.entries, memory.keys, strict=True)}
     for each in inputs.questions:
         mean = fusion(inputs.images([each]), inputs.texts([each])).vectors[0].mean(0)
@@ -109,8 +132,11 @@ def learner(nodes, generated, method):
     return ECSALearner(nodes.stage(generated, method, COLOUR), {}, method)
 
 
-def test_training_retrieves_neither_the_query_nor_its_paraphrases(nodes, generated):
-    each = learner(nodes, generated, ECSA())
+@pytest.mark.parametrize(("share", "counts"), [(0, [0]), (0.5, range(20, 41)), (1, [60])])
+def test_a_share_of_training_retrieves_the_query_or_its_paraphrases(
+    nodes, generated, share, counts
+):
+    each = learner(nodes, generated, ECSA(self_retrieval=share))
     # Groups of identical questions, which are one another's nearest; the answer names the group.
     each.inputs.questions = [
         each.inputs.questions[row // 6]._replace(
@@ -120,7 +146,7 @@ def test_training_retrieves_neither_the_query_nor_its_paraphrases(nodes, generat
     ]
     each.begin_epoch()
     assert [len(found) for found in each.retrieved] == [3] * 60
-    assert not any(str(row // 6) in found for row, found in enumerate(each.retrieved))
+    assert sum(str(row // 6) in found for row, found in enumerate(each.retrieved)) in counts
 
 
 def test_eq_15_weighs_generation_and_adds_the_contrastive_loss(nodes, generated):
@@ -207,6 +233,35 @@ def test_each_ablation_lacks_its_part_and_trains_on_every_task(
     assert {len(each["evidence"]) for each in nodes.score(generated, method, own, COLOUR)[1]} == {
         neighbours
     }
+    if neighbours:
+        assert evidence(nodes, generated, method, own) == evidence(nodes, generated, ECSA(), first)
+
+
+@pytest.mark.parametrize("change", [{"lambda_": 0.1}, {"tau": 0.5}, {"theta": -1}])
+def test_with_fixed_keys_each_setting_of_fig_5_reaches_the_answers(nodes, generated, first, change):
+    measured, method = replace(generated, measures=("log_likelihood",)), ECSA(**change)
+    states = first, nodes.fit(generated, method, COLOUR)
+    usual, changed = (nodes.score(measured, method, state, COLOUR)[0] for state in states)
+    assert changed["log_likelihood"] != pytest.approx(usual["log_likelihood"], abs=1e-3)
+
+
+def test_a_small_task_gets_more_epochs_to_reach_min_steps(nodes, generated):
+    stage = nodes.stage(
+        replace(generated, train=replace(generated.train, min_steps=13)), ECSA(), COLOUR
+    )
+    ECSA().fit(stage, {}, {})
+    assert stage.log["epochs"] == 3  # Of six steps
+
+
+def test_the_classifier_needs_the_image_and_is_the_same_in_any_order(nodes, generated):
+    def accuracy(method, state):
+        return nodes.score(generated, method, state, GROUND)[0]["accuracy"]
+
+    seeing, blind = Classifier(), ClassifierWithoutImage()
+    state = nodes.fit(generated, seeing, GROUND, COLOUR)
+    assert save(state) == save(nodes.fit(generated, seeing, COLOUR, GROUND))
+    assert accuracy(seeing, {}) == 0
+    assert accuracy(seeing, state) > accuracy(blind, nodes.fit(generated, blind, GROUND)) + 20
 
 
 def test_searching_a_tasks_own_part_of_the_memory(nodes, generated, first):

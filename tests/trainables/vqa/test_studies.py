@@ -4,11 +4,13 @@ import json
 
 import pandas as pd
 import pytest
+import yaml
 
 from orchestrator import Results
 from orchestrator.study import load_study
 from orchestrator.study.layers import SHIPPED
 from tests.real_data import real_data
+from tests.release.projects import OLD_ECSA
 from trainables.vqa.generated import GeneratedVQA
 from trainables.vqa.problem import VQA
 
@@ -106,6 +108,31 @@ def test_a_question_about_a_new_image_gets_the_answer_that_it_was_scored_with(
         answer = results.model(row.method, order, row.seed, row.task).predict(image, row.question)
         assert answer == ("" if row.predicted != row.predicted else row.predicted)
     assert predictions.method.nunique() == 3
+
+
+def test_a_folder_from_before_the_keys_were_a_setting_still_gives_its_model(
+    inline, tiny_models, generated, monkeypatch
+):
+    monkeypatch.setattr(type(generated), "backbone", VQA.backbone)
+    models = [f"model.{role}={getattr(tiny_models, role)}" for role in ROLES]
+    small = ["train_images=12", "scoring_images=3", "train.epochs=1", "tasks=generated_size"]
+    out = inline("study=vqa_demo", "methods=ecsa", *models, *small, *OLD_ECSA.split())
+    study = yaml.safe_load((out / "study.yaml").read_text())
+    del study["ecsa"]["keys"], study["ecsa"]["self_retrieval"]
+    (out / "study.yaml").write_text(yaml.safe_dump(study))
+    method = Results(out).model("ecsa", "generated_size", 43).method
+    assert (method.keys, method.self_retrieval) == ("stale", 0)
+
+
+def test_vqa_rad_is_validated_as_it_is_tested_on_other_questions_about_training_images():
+    problem = load_study(["study=vqa_table1", f"data_root={real_data('vqa')}"]).problem
+    splits = problem.read("vqa_rad").splits
+    images, groups = (
+        {getattr(item, name) for item in splits["train"]} for name in ("image", "group")
+    )
+    assert 150 < len(splits["val"]) < 210
+    assert sum(item.image in images for item in splits["val"]) > 0.9 * len(splits["val"])
+    assert not any(item.group in groups for item in splits["val"])
 
 
 # Right answers out of all, open and closed questions; worked out from the data sets' files alone.

@@ -63,11 +63,12 @@ def _split(records: list[Record], items: list[Item], source: Source, seed: int) 
     for record, item, content in zip(records, items, asked, strict=True):
         split = record.meaning("split", SPLIT_WORDS) if "split" in record else None
         # Without the data set's name, so that renaming it moves no image.
-        unit = item.patient or item.image.id.removeprefix(item.dataset)
+        drawn = item.group if source.val_by == "question" else item.image.id
+        unit = item.patient or drawn.removeprefix(item.dataset)
         entries.append(Entry(item.id, split, content, unit, item.patient))
     test_fraction = source.test_fraction if source.format == "table" else 0
     fractions: dict[Split, float] = {"test": test_fraction, "val": source.val_fraction}
-    by = "patient" if any(item.patient for item in items) else "image"
+    by = "patient" if any(item.patient for item in items) else source.val_by
     return make_splits(items, entries, fractions, seed, drawn_by=by, published=not is_own)
 
 

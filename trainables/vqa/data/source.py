@@ -28,6 +28,7 @@ _ONLY_FOR = {
     "test_fraction": ("table",),
     "language": ("slake",),
     "keep_test_rewordings": ("vqa_rad_mevf",),
+    "val_by": ("vqa_rad", "vqa_rad_mevf"),
     "question": ("roco_v2",),
 }
 
@@ -59,7 +60,11 @@ class Source(Settings):
         False, "Keep a `table`'s splits as they are, even where they overlap."
     )
     val_fraction: float = setting(
-        0.1, "The share of training images set aside where there is no `val` split.", ge=0, lt=1
+        0.1, "The share of training set aside where there is no `val` split.", ge=0, lt=1
+    )
+    val_by: Literal["image", "question"] = setting(
+        "image",
+        "Set aside images, or questions with their paraphrases, as VQA-RAD's test does.",
     )
     test_fraction: float = setting(
         0.2, "The share set aside before that, where a `table` has no `test` split.", ge=0, lt=1

@@ -14,7 +14,7 @@ from trainables.vqa.problem import VQA
 from trainables.vqa.questions import Answer, read_questions, score_answers
 
 
-class _Remembering(Method):
+class Remembering(Method):
     """Its state is a set of remembered items, so the order of the tasks plays no part."""
 
     is_trivial = True
@@ -26,7 +26,7 @@ class _Remembering(Method):
         return tuple(sorted(prefix))
 
 
-class Majority(_Remembering):
+class Majority(Remembering):
     """Always the most frequent training answer."""
 
     def fit(self, stage: Stage, state: State, memory: State) -> State:
@@ -62,7 +62,7 @@ class QuestionLookup(Majority):
 
 
 @dataclass(frozen=True, kw_only=True)
-class NeighbourVote(_Remembering):
+class NeighbourVote(Remembering):
     """A vote of the nearest training items under ECSA's untrained fusion. A tie: the nearest."""
 
     voters: int = setting(3, "How many neighbours vote.", ge=1, affects=["score"])

@@ -10,7 +10,8 @@ from dataclasses import asdict, dataclass, replace
 from typing import ClassVar, Literal, cast
 
 from trainables.interface import Method, Metrics, Preparation, Problem, Split, Stage, State
-from trainables.settings import Kind, setting
+from trainables.settings import Json, Kind, setting
+from trainables.training.learner import top_level, under_prefix, with_prefix
 from trainables.training.loop import train
 from trainables.vqa.preparations import WHOLE_DATASET
 from trainables.vqa.problem import VQA
@@ -22,14 +23,18 @@ class ECSA(ECSASettings):
 
     def fit(self, stage: Stage, state: State, memory: State) -> State:
         from trainables.vqa.learner import ECSALearner
+        from trainables.vqa.network import FIRST
 
-        learner = ECSALearner(stage, state, self)
+        first = {}
+        if self.keys == "first" and self.csdm == "continual":
+            first = with_prefix(FIRST, under_prefix(state, FIRST) or top_level(state))
+        learner = ECSALearner(stage, {**state, **first}, self)
         if not state or self.csdm == "continual":
             train(stage, learner, cast(VQA, stage.problem).train, carried=learner.counts)
             kept, candidates = learner.counts["negatives"].tolist()
             if candidates:
                 stage.log["negatives_kept"] = kept / candidates
-        return {**learner.state(), **learner.extended_memory().state()}
+        return {**learner.state(), **first, **learner.extended_memory().state()}
 
     def score(self, stage: Stage, state: State, split: Split) -> Metrics:
         from trainables.vqa.network import score
@@ -70,7 +75,7 @@ class _Continual(ECSA):
 
 
 class ECSAContinual(_Continual):
-    """ECSA that trains on every task, and leaves the old keys as they were."""
+    """ECSA that trains on every task."""
 
     def acting(self, position: int) -> Method:
         # It is `ecsa` with csdm=continual, and shares its stages. A subclass is something else.
@@ -81,6 +86,10 @@ class WithoutPKC(_Continual):
     """`ecsa_continual` without the memory."""
 
     retrieves: ClassVar[bool] = False
+
+    def identity(self, kind: Kind) -> dict[str, Json]:
+        unread = ("keys", "self_retrieval")
+        return {name: value for name, value in super().identity(kind).items() if name not in unread}
 
 
 class WithoutCSDM(_Continual):
