@@ -147,6 +147,8 @@ def summed_up(title: str, parts: Mapping[Path, Report]) -> Report:
     exhibits.files["methods.md"] = "\n\n".join(_where(procedures)).encode() + b"\n"
     doubts = _where({name: _doubts(report) for name, report in named.items()})
     told = Narration("", doubts, [*overview.verdict()] if len(overview.methods) > 1 else [], LIMITS)
+    if not each[0].about.benchmark:  # A study that is only tuned has one verdict already.
+        told = next(iter(parts.values())).told
     commands = dict.fromkeys(line for own in named.values() for line in own.findings.about.commands)
     about = About(title=title, disclaimer=disclaimer, commands=[*commands])
     no_runs = Findings(about, Metric("", [], None, 0))

@@ -13,6 +13,8 @@ datasets.vqa_rad.val_fraction: 0 # readings.yaml has made the choices.
 benchmarks:
   slake: {tasks: [slake], train.epochs: 2}
   vqa_rad: {}
+  larger_models:
+    model: {vision: google/siglip-base-patch16-224, image_size: 224, language: google/flan-t5-base}
   mevf:
     datasets.vqa_rad: {format: vqa_rad_mevf, keep_test_rewordings: true}
     train.epochs: 2

@@ -3,32 +3,26 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from trainables.interface import Metrics, Split, Stage, State
+from trainables.interface import Method, Metrics, Split, Stage, State
 from trainables.lazy import Module, Tensor, nn, torch
 from trainables.settings import setting
 from trainables.training.learner import top_level
 from trainables.training.seeding import seeded
 from trainables.vqa.memory import Memory
-from trainables.vqa.methods.baselines import Remembering
 from trainables.vqa.questions import Answer, read_questions, score_answers
 
 _BATCH = 64
 
 
 @dataclass(frozen=True, kw_only=True)
-class Classifier(Remembering):
+class Classifier(Method):
     """One hidden layer on the mean image and question tokens, trained anew on all items so far."""
 
+    is_trivial = True
     sees_image: ClassVar[bool] = True
 
     passes: int = setting(40, "Passes over the remembered items.", ge=1)
     hidden_units: int = setting(512, "The width of the hidden layer.", ge=1)
-
-    def trains(self, position: int) -> bool:
-        return True
-
-    def equivalent(self, prefix: tuple[str, ...]) -> tuple[str, ...]:
-        return prefix  # The way to a sorted one would train on sets that no order has.
 
     def fit(self, stage: Stage, state: State, memory: State) -> State:
         questions = read_questions(stage, stage.task, "train")
