@@ -4,8 +4,11 @@ What a study imports, such as a problem or a method, takes them from here, and u
 functions. The types are for annotations, and load nothing.
 """
 
+from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+_imported = cache(import_module)  # It is asked at every step of a training.
 
 
 class _Library:
@@ -15,7 +18,7 @@ class _Library:
     def __getattr__(self, attribute: str) -> Any:
         if attribute.startswith("__") and attribute != "__version__":  # Pickle and inspect ask.
             raise AttributeError(attribute)
-        return getattr(import_module(self.__name), attribute)
+        return getattr(_imported(self.__name), attribute)
 
 
 if TYPE_CHECKING:

@@ -95,11 +95,11 @@ def as_files(figure: Figure, stamp: str) -> dict[str, bytes]:
         figure.suptitle(stamp, style="italic", color="#8a3800")
         figure.set_figheight(figure.get_figheight() + LINE * len(stamp.splitlines()))
     ConstrainedLayoutEngine().execute(figure)
+    pdf, raw, png = io.BytesIO(), io.BytesIO(), io.BytesIO()
     with matplotlib.rc_context({"figure.constrained_layout.use": False}):
         figure.set_layout_engine(None)  # Or it would be laid out again for each file.
-    pdf, raw, png = io.BytesIO(), io.BytesIO(), io.BytesIO()
-    figure.savefig(pdf, format="pdf", dpi=DPI, metadata={"CreationDate": None})
-    figure.savefig(raw, format="tiff", dpi=DPI)
+        figure.savefig(pdf, format="pdf", dpi=DPI, metadata={"CreationDate": None})
+        figure.savefig(raw, format="tiff", dpi=DPI)
     picture = Image.open(raw).convert("RGB")
     if not any(axes.images for axes in figure.axes):
         # A chart has few colours. With a palette it is a third the size, and quicker to write.

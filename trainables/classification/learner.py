@@ -4,13 +4,15 @@ import copy
 from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from itertools import pairwise
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from trainables.classification.features import Prepared, as_inputs, encoder_for, read_split
+from trainables.classification.features import as_inputs, encoder_for, read_split
 from trainables.classification.settings import ClassificationSettings
 from trainables.data.splitting import SPLITS
 from trainables.interface import ITEM_COUNT, ItemScore, Metrics, Split, Stage, State
@@ -26,6 +28,32 @@ def _starting_model(widths: tuple[int, ...], seed: int) -> nn.Sequential:
     with seeded(seed, "starting weights"):
         layers = [nn.Linear(*pair) for pair in pairwise(widths)]
     return nn.Sequential(*[part for layer in layers for part in (layer, nn.ReLU())][:-1])
+
+
+class _Items(NamedTuple):
+    """A task's items in one split, class by class."""
+
+    rows: np.ndarray
+    sizes: dict[str, int]
+    names: list[str]
+    groups: list[str]
+
+
+@lru_cache(maxsize=64)
+def _items(folder: Path, task: str, classes: tuple[str, ...]) -> _Items:
+    """They are remembered, since every state of an order is scored on the same tasks."""
+    prepared = read_split(folder)
+    by_class = prepared.rows.get(task) or {
+        name: [row for of_task in prepared.rows.values() for row in of_task.get(name, ())]
+        for name in classes
+    }
+    rows = [row for of_class in by_class.values() for row in of_class]
+    return _Items(
+        np.array(rows, int),
+        {name: len(of_class) for name, of_class in by_class.items()},
+        [f"{name} {row}" for name, of_class in by_class.items() for row in of_class],
+        [prepared.groups[row] for row in rows],
+    )
 
 
 class ClassLearner(Learner):
@@ -55,7 +83,7 @@ class ClassLearner(Learner):
     def targets(self, task: str) -> dict[str, int]:
         """The output of each of a task's classes."""
         rows = self._prepared.rows
-        names = self._rows(self._prepared, task)
+        names = rows.get(task) or self.problem.classes_in(task)
         # Tasks that share classes, such as photographs and sketches of them, need no matching up.
         share_classes = task in rows and sum(map(len, rows.values())) > len(self.classes)
         if self.problem.scenario == "domain" and not share_classes:
@@ -65,13 +93,12 @@ class ClassLearner(Learner):
     def split(self, split: Split) -> Batch:
         """All the task's items of a split."""
         if split not in self._splits:
-            prepared, task = read_split(self.stage.prepared[split]), self.stage.task
-            by_class, targets = self._rows(prepared, task), self.targets(task)
-            rows = [row for of_class in by_class.values() for row in of_class]
-            labels = [targets[name] for name, of_class in by_class.items() for _ in of_class]
+            features = read_split(self.stage.prepared[split]).features
+            items, targets = self._items(split), self.targets(self.stage.task)
+            labels = np.repeat([targets[name] for name in items.sizes], [*items.sizes.values()])
             self._splits[split] = {
-                "inputs": as_inputs(prepared.features[rows]).to(self.stage.device),
-                "targets": torch.tensor(labels, device=self.stage.device),
+                "inputs": as_inputs(features.take(items.rows, 0)).to(self.stage.device),
+                "targets": torch.from_numpy(labels).to(self.stage.device),
             }
         return self._splits[split]
 
@@ -104,10 +131,7 @@ class ClassLearner(Learner):
         [batch] = self.held_out(split)
         is_right = self._outputs_so_far(batch).argmax(1) == batch["targets"]
         if split == "test":
-            prepared = read_split(self.stage.prepared[split])
-            by_class = self._rows(prepared, self.stage.task)
-            names = (f"{name} {row}" for name, rows in by_class.items() for row in rows)
-            groups = (prepared.groups[row] for rows in by_class.values() for row in rows)
+            _, _, names, groups = self._items(split)
             self.stage.outputs.items[:] = map(ItemScore, (100.0 * is_right).tolist(), names, groups)
         metrics = {"accuracy": 100 * is_right.double().mean().item()}
         return metrics | {ITEM_COUNT: len(is_right)} if self.stage.by_class else metrics
@@ -125,14 +149,9 @@ class ClassLearner(Learner):
         }
         return names[int(self._outputs_so_far(batch).argmax())]
 
-    def _rows(self, prepared: Prepared, task: str) -> dict[str, list[int]]:
-        """A task's rows, by class."""
-        if task in prepared.rows:
-            return prepared.rows[task]
-        return {
-            name: [row for of_task in prepared.rows.values() for row in of_task.get(name, ())]
-            for name in self.problem.classes_in(task)
-        }
+    def _items(self, split: Split) -> _Items:
+        task = self.stage.task
+        return _items(self.stage.prepared[split], task, tuple(self.problem.classes_in(task)))
 
     def _with_asked(self, batch: Batch) -> Batch:
         """Add the outputs that compete for each item, which later learners must know of it."""
@@ -157,6 +176,6 @@ class ClassLearner(Learner):
         return {name: number for number, name in enumerate(self.classes)}
 
     def _outputs_of(self, tasks: Sequence[str]) -> Tensor:
-        chosen = torch.zeros(len(self.classes), dtype=torch.bool)
+        chosen = np.zeros(len(self.classes), bool)
         chosen[[target for task in tasks for target in self.targets(task).values()]] = True
-        return chosen.to(self.stage.device)
+        return torch.from_numpy(chosen).to(self.stage.device)
