@@ -13,7 +13,7 @@ import pandas as pd
 from orchestrator.cluster.site import find_site
 from orchestrator.execution.calls import scoring_stage
 from orchestrator.execution.driver import Round
-from orchestrator.execution.executors import execute
+from orchestrator.execution.executors import Executor
 from orchestrator.execution.runtimes import runtime_of
 from orchestrator.pipeline import fetch_data, run_study
 from orchestrator.planning.changes import load_history
@@ -161,7 +161,7 @@ class Results:
                 )
             trainings = count(sum(pending.trains for pending in plan.nodes), "training")
             print(f"The store no longer has this model or its data: {trainings} to repeat.")
-            failures = execute([Round([plan])], store, site).failures
+            failures = Executor(site).run([Round([plan])], store).failures
             state = runtime.stored(store, node.key)
         if state is None:
             raise InputError(f"the model could not be trained again: {'; '.join(failures)}")

@@ -4,7 +4,7 @@ What only the later steps need is imported there, so that the plan is printed wi
 """
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -12,19 +12,19 @@ from typing import NamedTuple
 from orchestrator.cli import STAGES_FAILED, SUCCESS
 from orchestrator.cluster.site import find_site
 from orchestrator.execution.driver import Round
-from orchestrator.execution.executors import execute
+from orchestrator.execution.executors import Executor
 from orchestrator.execution.preflight import check_machines
 from orchestrator.planning.changes import load_history, save_history
 from orchestrator.planning.clock import Clock
 from orchestrator.planning.costs import estimate
 from orchestrator.planning.explaining import describe_plan, notes_on
-from orchestrator.planning.graph import ScoredGraph
+from orchestrator.planning.graph import Graph, ScoredGraph
 from orchestrator.planning.plan import Plan, make_plan
 from orchestrator.results.folder import claimed, write_plan, write_planned_runs
 from orchestrator.results.outcomes import Result, SweepInfo
 from orchestrator.results.reruns import mark_finished, message_if_finished, set_scores_aside
 from orchestrator.samplers import Sampler, make_sampler
-from orchestrator.store import Store
+from orchestrator.store import Index, Store
 from orchestrator.store.files import Files
 from orchestrator.study import Study
 from orchestrator.study.commands import check_commands
@@ -59,16 +59,16 @@ def run_study(study: Study) -> Ended:
     clock = Clock(store, site.workers)
     sampler = make_sampler(study, space, site.compute, clock)
     loop = Loop(sampler, store, clock)
-    preview = [make_plan(graph, store) for graph in sampler.preview] or loop.first_plans
+    preview = loop.plan(sampler.preview) or loop.first_plans
     graphs = [plan.graph for plan in preview]
-    as_given, *_ = [make_plan(graph, store) for graph in sampler.as_given.values()] or preview
+    as_given, *_ = loop.plan(sampler.as_given.values()) or preview
     costs, notes = estimate(preview, site.workers, store), notes_on(studies, as_given)
     rows = {**sampler.describe(graphs), **site.plan_rows}
     print(describe_plan(study, costs, rows, as_given, store, notes))
     check = partial(check_machines, site, store, costs)
     sweep = SweepInfo(sampler.id, study, site.compute, costs, notes)
 
-    with claimed(study, sweep.id) as out:
+    with claimed(study, sweep.id) as out, Executor(site) as executor:
         # A first batch's plan must not replace that of a whole sweep that has ended.
         if not ((sampler.grows or study.is_experiment) and (out / "runs.csv").exists()):
             write_plan(out, sweep)
@@ -77,6 +77,9 @@ def run_study(study: Study) -> Ended:
             write_planned_runs(out, sampler.as_given or {"": graphs[0]})
             print(f"Dry run: wrote {out / 'plan.json'} and planned_runs.csv, and trained nothing.")
             return Ended(out, True)
+
+        if any(plan.has_work for plan in loop.first_plans):
+            executor.warm_up(loop.first_plans[0].graph.study)
 
         from orchestrator.tracking import Tracker
 
@@ -96,14 +99,14 @@ def run_study(study: Study) -> Ended:
         save_history(as_given.graph, store)
         set_scores_aside(out)
         with Snapshots(out, sweep, loop.result) as so_far:
-            summary = execute(loop.rounds(check), store, site, tracker.start, clock.save, so_far)
+            summary = executor.run(loop.rounds(check), store, tracker.start, clock.save, so_far)
 
         # Write the tables and the report, and bring MLflow up to date.
-        scores, files = publish(out, sweep, loop.result(), summary, store, sampler.grows)
+        scores, files = publish(out, sweep, loop.result(), summary, loop.index, sampler.grows)
         print(scores, describe_work(out, summary), files, sep="\n")
         print(tracker.finish())
         if not summary.failures:
-            stored = [ScoredGraph(graph, store.scores(graph.nodes)) for graph in graphs]
+            stored = [ScoredGraph(graph, loop.index.scores(graph.nodes)) for graph in graphs]
             if study.is_experiment:  # The next command skips the tuning, which is stored.
                 stored = [*loop.result().tested.values()]
             mark_finished(out, study, stored, scores, files)
@@ -115,7 +118,7 @@ class Loop:
 
     def __init__(self, sampler: Sampler, store: Store, clock: Clock) -> None:
         self._sampler, self._store, self._clock = sampler, store, clock
-        self._lock = threading.Lock()
+        self._lock, self.index = threading.Lock(), Index(store)
         self._round = self._ask_and_plan()
         assert self._round
         while sampler.skips_stored_batches and self._round.title:
@@ -150,13 +153,15 @@ class Loop:
         with self._lock:
             return self._sampler.result(self._round.scored() if self._round else ())
 
+    def plan(self, graphs: Iterable[Graph]) -> list[Plan]:
+        return [make_plan(graph, self._store, index=self.index) for graph in graphs]
+
     def _ask_and_plan(self, scored: Sequence[ScoredGraph] | None = None) -> Round | None:
         batch = self._sampler.ask(scored)
         if batch is None:
             return None
-        plans = [make_plan(graph, self._store) for graph in batch.graphs]
         self._heeds_clock = batch.heeds_clock
-        return Round(plans, batch.title)
+        return Round(self.plan(batch.graphs), batch.title)
 
 
 def open_store(studies: Sequence[Study]) -> Store:

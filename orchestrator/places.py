@@ -46,6 +46,12 @@ def copies() -> Path:
     return Path(tempfile.gettempdir(), f"task-order-sweep-{getpass.getuser()}")
 
 
+def folder_for_sockets(prefix: str) -> Path:
+    """A new private one with a short path, since a socket's holds about 100 characters."""
+    short = tempfile.gettempdir() if len(tempfile.gettempdir()) < 16 else "/tmp"
+    return Path(tempfile.mkdtemp(prefix=prefix, dir=short))
+
+
 def is_on_network(path: Path) -> bool:
     """Whether it is on a disk such as NFS, where SQLite's locks cannot be relied on."""
     import psutil
@@ -66,6 +72,11 @@ def head_database() -> Path:
     """Where MLflow keeps the runs of a cluster that `ray up` started."""
     home = Path.home() / ".task-order-sweep"
     return (local_disk() if is_on_network(home) else home) / "mlflow" / "mlflow.db"
+
+
+def artifacts_beside(database: Path) -> Path:
+    """Where a head keeps its runs' files, as privately as their database."""
+    return database.with_name("artifacts")
 
 
 def copy_of(url: str) -> Path:

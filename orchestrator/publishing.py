@@ -33,7 +33,7 @@ from orchestrator.results.predictions import write_predictions
 from orchestrator.results.reruns import ALL_STORED, note_replaced_scores
 from orchestrator.results.search_tables import search_tables, write_trials
 from orchestrator.results.tables import JOINED, Tables, make_tables, stacked
-from orchestrator.store import Store
+from orchestrator.store import Index, Store
 from orchestrator.wording import count, duration, size
 from trainables import InputError
 
@@ -45,10 +45,11 @@ def publish(
     sweep: SweepInfo,
     result: Result,
     summary: ExecutionSummary,
-    store: Store,
+    index: Index,
     has_grown: bool,
 ) -> tuple[str, str]:
     """Write the results folder. Returns what to say of the scores, and of the files."""
+    store = index.store
     if result.search or sweep.study.is_experiment:
         return _publish_in_parts(out, sweep, result, summary, store)
     if not result.scored.graph.runs:
@@ -57,7 +58,7 @@ def publish(
             "store has what was trained, and a larger budget goes on from there."
         )
     if has_grown:
-        sweep = sweep._replace(costs=costs_of_finished(result.scored, summary.trainings, store))
+        sweep = sweep._replace(costs=costs_of_finished(result.scored, summary.trainings, index))
         write_plan(out, sweep)
     about = about_sweep(sweep, result.scored)
     about = replace(about, notes=[*result.ending, *about.notes], found=result.found_orders)

@@ -3,6 +3,7 @@
 Nothing heavy is imported until the study has been checked, so `--help` and a typo answer at once.
 """
 
+import atexit
 import gc
 import io
 import sys
@@ -30,4 +31,5 @@ if __name__ == "__main__":
     gc.set_threshold(20_000)  # At Python's own pace, collecting is a fifth of loading and planning.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)  # A pipe gets each line as it is printed.
+    atexit.register(gc.freeze)  # Or it would end by spending seconds on collecting them all.
     sys.exit(main(sys.argv[1:]))

@@ -32,7 +32,7 @@ from orchestrator.cli import (
 )
 from orchestrator.cluster.site import find_site
 from orchestrator.execution.driver import Round
-from orchestrator.execution.executors import execute
+from orchestrator.execution.executors import Executor
 from orchestrator.execution.manifest import differences
 from orchestrator.execution.preflight import check_machines
 from orchestrator.pipeline import open_store
@@ -114,7 +114,7 @@ def _verify(folder: Path, sample: int | None, settings: Sequence[str]) -> int:
         of_all = count(len(before.drop_duplicates(RUN)), "run")
         print(f"  Running {len(runs):,} of {of_all}: {count(costs.trainings, 'training')}.")
         check_machines(site, store, costs, [plan])
-        failures = execute([work], store, site).failures
+        failures = Executor(site).run([work], store).failures
         tables = make_tables(work.scored()[0], store)
         was, now = ({*table.machine.dropna()} for table in (stages, tables["stages"]))
         _list(("machine", f"was {' and '.join(sorted(was))}, and is {new}") for new in now - was)

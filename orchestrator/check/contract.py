@@ -10,7 +10,7 @@ from pathlib import Path
 from orchestrator.cluster.site import Site, find_site
 from orchestrator.execution.checkpoints import from_bytes
 from orchestrator.execution.driver import Round
-from orchestrator.execution.executors import execute
+from orchestrator.execution.executors import Executor
 from orchestrator.execution.preflight import check_gpu
 from orchestrator.execution.runner import close_runners
 from orchestrator.pipeline import open_store
@@ -95,7 +95,7 @@ def _swept(graph: Graph, store: Store, site: Site, folder: Path) -> Store:
 def _run(work: Round, store: Store, site: Site) -> None:
     if work.plans[0].has_work:
         with redirect_stdout(io.StringIO()):
-            failures = execute([work], store, site).failures
+            failures = Executor(site).run([work], store).failures
         for error, failure in failures.items():
             raise InputError(f"{failure.nodes[0]}: {error}\n{failure.trace}".strip())
 

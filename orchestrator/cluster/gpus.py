@@ -71,7 +71,7 @@ def list_gpus() -> list[Gpu]:
     for line in answer.splitlines():
         if len(row := line.split(", ")) == len(FIELDS.split(",")):
             index, uuid, name, driver, capability, total, free = row
-            memory = _number(total) * 2**20, _number(free) * 2**20
+            memory = _mebibytes(total), _mebibytes(free)
             by_uuid[uuid] = Gpu(index, name, driver, _number(capability), *memory)
     if not by_uuid and visible and "device handle" in answer:
         # One lost GPU makes nvidia-smi list none, so torch must judge those that were chosen.
@@ -176,6 +176,10 @@ def _has_card() -> bool:
             for device in PCI_DEVICES.iterdir()
         )
     return False
+
+
+def _mebibytes(text: str) -> float:
+    return _number(text) * 2**20
 
 
 def _number(text: str) -> float:

@@ -5,70 +5,86 @@ Ray is imported late, because it reads some of the variables set here when it is
 
 import logging
 import os
+import resource
 import secrets
 import signal
-import site
 import subprocess
 import sys
-import tempfile
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import psutil
-
+from orchestrator.places import folder_for_sockets
 from trainables import InputError
 
 OBJECT_STORE_BYTES = 200 * 2**20  # Data and states go through the store instead.
+OPEN_FILES = 65_536
 TOKEN = secrets.token_hex(32)  # One for the process: Ray keeps the first that it reads.
+ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+"""Despite its name, on any system. Otherwise Ray puts this machine's outer address wherever it is
+given the loopback one."""
 
 
-@contextmanager
-def private_ray(cores: int, gpus: int, host: str | None = None) -> Iterator[str]:
-    """A Ray that contacts nothing, and keeps all its files in one folder, which this yields.
+class PrivateRay:
+    """A Ray that contacts nothing, and keeps all its files in one `folder`.
 
-    It listens on loopback, unless other machines are to join it at `host`.
+    It listens on loopback, unless other machines are to join it at `host`. It starts in the
+    background, with `variables` for its workers, and `connect` waits for it.
     """
-    # Ray puts sockets in it, and a socket's path holds about 100 characters.
-    short = tempfile.gettempdir() if len(tempfile.gettempdir()) < 16 else "/tmp"
-    folder, home = tempfile.mkdtemp(prefix=f"sweep-ray-{os.getpid()}-", dir=short), Path.home()
-    # Without this file in its home, Ray's head asks the cloud metadata services where it runs.
-    Path(folder, "ray_bootstrap_config.yaml").write_text("provider:\n  type: local\n")
-    os.environ.update(
-        RAY_AUTH_MODE="token",
-        RAY_AUTH_TOKEN=(host and os.environ.get("RAY_AUTH_TOKEN")) or TOKEN,
-        PYTHONUSERBASE=site.getuserbase(),  # `pip install --user` must survive the change of home.
-    )
-    if not host:
-        _keep_to_loopback()
-    import ray
 
-    command = [sys.executable, str(Path(__file__).with_name("watchdog.py")), folder]
-    # In a session of its own, out of reach of Ctrl-C.
-    watchdog = subprocess.Popen(command, stdin=subprocess.PIPE, text=True, start_new_session=True)
-    with watchdog:
-        others = set(psutil.Process().children(recursive=True))
-        os.environ["HOME"] = folder
-        try:
-            _init(
-                address="local",
-                num_cpus=cores,
-                num_gpus=gpus,
-                include_dashboard=False,
-                object_store_memory=OBJECT_STORE_BYTES,
-                runtime_env={"env_vars": {"HOME": str(home)}},  # Where the model cache is.
-                _temp_dir=folder,
-                **({"_node_ip_address": host} if host else {}),
-            )
-            os.environ["HOME"] = str(home)
-            for process in set(psutil.Process().children(recursive=True)) - others:
-                print(process.pid, file=watchdog.stdin, flush=True)
-            yield folder
-        finally:
-            os.environ["HOME"] = str(home)
+    def __init__(
+        self, cores: int, gpus: int, host: str | None = None, variables: Mapping[str, str] = {}
+    ) -> None:
+        self.folder, self._host = folder_for_sockets(f"sweep-ray-{os.getpid()}-"), host
+        raise_open_file_limit()
+        os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")  # A user's code may import it.
+        os.environ.update(
+            RAY_USAGE_STATS_ENABLED="0",
+            RAY_AUTH_MODE="token",
+            RAY_AUTH_TOKEN=(host and os.environ.get("RAY_AUTH_TOKEN")) or TOKEN,
+            **({} if host else ON_LOOPBACK),
+        )
+        words = [self.folder, cores, gpus, OBJECT_STORE_BYTES, *([host] if host else [])]
+        self._keeper = subprocess.Popen(
+            [sys.executable, Path(__file__).with_name("keeper.py"), *map(str, words)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env={**os.environ, **variables},
+            start_new_session=True,  # Out of reach of Ctrl-C
+        )
+        self._is_connected = False
+
+    def connect(self) -> str:
+        """Returns its address."""
+        assert self._keeper.stdout
+        if not self._host:
+            _keep_to_loopback()
+        import ray
+
+        if ray.is_initialized():
+            raise InputError("Ray is in use here: call ray.shutdown(), or pass executor=inline.")
+        if not (address := self._keeper.stdout.readline().strip()):
+            raise InputError("Ray did not start. To run without it, pass executor=inline.")
+        self._is_connected = True
+        _init(address=address, _node_ip_address=self._host)
+        return address
+
+    def close(self) -> None:
+        if self._is_connected:
+            import ray
+
             ray.shutdown()
+        assert self._keeper.stdin
+        self._keeper.stdin.close()
+        self._keeper.wait()
+
+
+def raise_open_file_limit() -> None:
+    """As `ray.init()` does for the processes that it starts. Most systems begin at 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))
 
 
 def join(address: str) -> None:
@@ -103,8 +119,7 @@ def _init(**options: Any) -> None:
 
 
 def _keep_to_loopback() -> None:
-    """Otherwise Ray puts this machine's outer address wherever it is given the loopback one."""
-    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Despite its name, on any system.
+    os.environ.update(ON_LOOPBACK)
     from ray._private import ray_constants
 
     ray_constants.ENABLE_RAY_CLUSTER = False  # In case Ray had been imported already.

@@ -149,7 +149,7 @@ class Driver:
     def send_depends(self) -> None:
         """Send the user's small files with each job, for machines without the working folder."""
         self._sends_files = True
-        self._study.code.files = user_code.pack(self._study.input_files)
+        self.study.code.files = user_code.pack(self.study.input_files)
 
     def resize(self, workers: int) -> None:
         now = time.monotonic()
@@ -168,7 +168,7 @@ class Driver:
             node.key: self._preparations[node] for node in nodes if node.kind == "prepare"
         }
         guard = self._guard if preparations or self._runs_user_code else None
-        code, seconds = self._study.code, self._seconds_to_begin()
+        code, seconds = self.study.code, self._seconds_to_begin()
         job = Job(code, nodes, preparations, kept, self.setup, job_id, guard, seconds)
         return sealed(job) if self.setup.forks else job
 
@@ -229,9 +229,9 @@ class Driver:
         return self.summary
 
     def _begin(self, round_: Round) -> None:
-        self._round, self._study = round_, round_.plans[0].graph.study
+        self._round, self.study = round_, round_.plans[0].graph.study
         self._runs_user_code = any(plan.graph.study.runs_user_code for plan in round_.plans)
-        self.setup = Setup.of(round_.plans, self.store, self.heartbeat.name, isolates(self._study))
+        self.setup = Setup.of(round_.plans, self.store, self.heartbeat.name, isolates(self.study))
         preparations, nodes = pending(self._round.plans)
         for node in list(self._retries.waiting):  # The last round ran out of time.
             self._retries.drop(node)
@@ -240,7 +240,7 @@ class Driver:
                 f"{self.store.write_error}\nIt does not hold all of this sweep. Copy it to a "
                 "folder that you can write to, and pass that as store=."
             )
-        if self._sends_files and self._study.code.named:  # A search's trials may name others.
+        if self._sends_files and self.study.code.named:  # A search's trials may name others.
             self.send_depends()
         if self._runs_user_code:
             self._seed_watch.expect(round_.plans)
@@ -294,6 +294,8 @@ class Driver:
         except InputError as error:
             self._fatal_errors.append(str(error))
         self._evictor.add(outcome.written)
+        index = self._round.plans[0].index
+        index.recorded.update(outcome.written)
         self.summary.repeated += outcome.repeated
         if node.kind == "prepare":
             self.summary.preparing_seconds += outcome.seconds
@@ -305,10 +307,12 @@ class Driver:
             # Replaced, not changed, since other threads read them.
             scores, state = self._round.new_scores, node.state.key
             scores[state] = scores.get(state, {}) | outcome.scores
+            index.add_scores(state, outcome.scores)
             self._scoring.update([node.name] if any(outcome.scores.values()) else ())
             if warning := self._seed_watch.warning(node.state, scores):
                 say(f"Warning: {warning}")
         if not outcome.error:
+            index.recorded.add(node.key)
             self.summary.trainings += node.trains
             self._scheduler.finish(node, outcome.seconds)
             self._retries.succeeded(node, job.devices)

@@ -17,7 +17,7 @@ class Evictor:
         self._store = store.without_retries()
         self._plans, self._scheduler = plans, scheduler
         self._limit = plans[0].graph.study.settings.store.max_gb * GB
-        self._checkpoints = dict(plans[0].checkpoints)
+        self._checkpoints = plans[0].index.checkpoints
         self._held = sum(self._checkpoints.values())
         self._resume_files: dict[str, int] = {}
         self._list_resume_files()

@@ -1,16 +1,19 @@
 """What the processes of `runner.py` do at the worker's request."""
 
+import ctypes
 import fcntl
 import gc
 import importlib
 import io
 import os
 import pickle
+import re
 import signal
 import stat
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from importlib import import_module
 from itertools import islice
 from multiprocessing import reduction
@@ -22,11 +25,6 @@ import psutil
 
 from orchestrator.execution.runtimes import library_versions
 from trainables import InputError, seeded, torch, user_code
-
-MAIN = (
-    f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as forks; "
-    "forks.serve(int(sys.argv[1]))"
-)
 
 
 class Late(NamedTuple):
@@ -71,9 +69,9 @@ def serve(descriptor: int) -> None:
             _Here.connection.send(answer)
 
 
-def start() -> None:
-    # Otherwise even asking whether there is a GPU would keep every fork from using it.
-    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+def start() -> list[str]:
+    """Import the libraries that every call needs. Returns the paths of all that it now has."""
+    os.environ.update(_gpu_variables())
     import tqdm
 
     # Any optimiser imports the compiler when it is first made, which takes seconds.
@@ -88,6 +86,8 @@ def start() -> None:
     torch.set_num_threads(1)  # An import that computes must start no pool of threads.
     tqdm.tqdm.monitor_interval = 0
     gc.freeze()  # A collection in a fork would else copy every page that holds an object.
+    files = (str(vars(module).get("__file__")) for module in [*sys.modules.values()] if module)
+    return [*{found[0] for file in files if (found := re.match(r".*-packages/[^/]+", file))}]
 
 
 def fork() -> int:
@@ -119,7 +119,7 @@ def enter(code: bytes, environment: Mapping[str, str], path: Sequence[str]) -> N
         os.close(received)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(write_through=True)  # type: ignore[union-attr]
-    _set_environment({**environment, "PYTORCH_NVML_BASED_CUDA_CHECK": "1"})
+    _set_environment({**environment, **_gpu_variables()})
     copy: user_code.Code = pickle.loads(code)
     copy.restore_environment()
     sys.path[:] = [*path, *copy.roots()]
@@ -163,6 +163,16 @@ def call(pickled: bytes) -> tuple[Any, Late]:
     new = [*islice(reversed(sys.modules), max(len(sys.modules) - _Here.modules, 0))][::-1]
     libraries = [name for name in new if name not in modules and _is_library(name)]
     return result, Late(modules, libraries, dict(os.environ) if libraries else {})
+
+
+@cache
+def _gpu_variables() -> dict[str, str]:
+    """Unless torch asks NVML, even asking whether there is a GPU keeps every fork from using it."""
+    try:
+        ctypes.CDLL("libnvidia-ml.so.1")
+    except OSError:  # Each step of an optimiser would look for it again.
+        return {}
+    return {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
 
 
 def _keep_generators_from_imports() -> None:

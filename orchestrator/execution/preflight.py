@@ -123,7 +123,7 @@ def _needs_of(plans: Sequence[Plan], costs: Costs, store: Store) -> Needs:
     }
     prepared = sum(preparation.size for preparation in preparations.values())
     unprepared = sum(waiting.preparation.size for waiting in pending(plans)[0])
-    held = sum(first.checkpoints.values()) + prepared - unprepared
+    held = sum(first.index.checkpoints.values()) + prepared - unprepared
     return Needs(
         store.without_retries(),
         store_bytes=costs.peak_disk_bytes - held,

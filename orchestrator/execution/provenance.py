@@ -46,6 +46,7 @@ class Provenance:
     def begin(self, plans: Sequence[Plan]) -> Guard:
         if lost := {key for plan in plans for key in plan.superseded}:
             self._store.supersede(lost)
+            plans[0].index.list_again()
             self._refuse_superseded()
         self._plans, study = plans, plans[0].graph.study
         folders = {scope: folder for plan in plans for scope, folder in plan.graph.scopes.items()}

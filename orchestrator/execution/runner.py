@@ -1,10 +1,11 @@
 """Running each call of a user's Python code in a new process, which starts as the import left it.
 
-    worker ─ supervisor ─ libraries ─┬─ template ─┬─ call
-                                     │            └─ call
-                                     └─ template ─── call
+    fork server ─ supervisor ─ libraries ─┬─ template ─┬─ call
+                                          │            └─ call
+                                          └─ template ─── call
 
-`libraries` is a fresh Python that has imported torch. A *template* is a fork of it that has
+The fork server is a fresh Python that has imported torch. Each worker gets a fork of it,
+`libraries`, under a supervisor of its own. A *template* is a fork of that which has
 imported the user's code, and each call is a fork of that. So module-level data loads once, and
 nothing that a call does to its process reaches the next. If the import leaves something that a
 fork would lack, such as CUDA or a thread, the template does without it and each call imports anew.
@@ -32,6 +33,7 @@ from typing import Any, TypeVar, cast
 import cloudpickle
 
 from orchestrator.execution import forks
+from orchestrator.execution.fork_server import Supervised
 from orchestrator.execution.jobs import Job
 from orchestrator.execution.observer import Trace
 from trainables import Access, Method, Problem, supervision, user_code
@@ -163,7 +165,7 @@ class _Template:
 
     def _start(self) -> None:
         runner = self._runner
-        self.process = runner.libraries.fork()
+        self.process = runner.fork_libraries()
         try:
             code = replace(user_code.current(), folder=str(Path.cwd()))
             place = pickle.dumps(code), dict(os.environ), sys.path
@@ -190,25 +192,26 @@ class Runner:
             supervision.start_tracing(self._workspace)
         ours, theirs = Pipe()
         with theirs:
-            words = [sys.executable, "-c", forks.MAIN, str(theirs.fileno()), *sys.path]
-            self._supervisor = supervision.supervise(
-                words, self._workspace, pass_fds=[theirs.fileno()]
-            )
-        self.libraries = _Process(ours)
+            self._supervised = Supervised(self._workspace, theirs.fileno())
+        self._libraries = _Process(ours)
         atexit.register(self.close)
-        try:
-            self.libraries.run(forks.start)
-        except BaseException:
-            self.close()
-            raise
-        # Of what it has opened so far, only the libraries are of any stage's concern.
-        accesses = self.take_accesses()
-        self.unseen = [access for access in accesses if access.way == "unseen"]
-        self.preloaded = [access.path for access in accesses if "-packages/" in access.path]
+        self.unseen: list[Access] = []
+        self.preloaded: list[str] = []
+        """The packages that were imported before any of the user's code."""
 
     @property
     def is_alive(self) -> bool:
-        return self._supervisor.poll() is None
+        return self._supervised.is_alive
+
+    def fork_libraries(self) -> _Process:
+        if not self.preloaded:  # Only now does it wait for their import.
+            try:
+                self.preloaded = self._libraries.run(forks.start)
+            except BaseException:  # After Ctrl-C, its answer would pass for that to the next call.
+                self.close()
+                raise
+            self.unseen = [access for access in self.take_accesses() if access.way == "unseen"]
+        return self._libraries.fork()
 
     def run(self, call: Callable[[], T], limit: AbstractContextManager[None], trace: Trace) -> T:
         """`limit` is entered around the call alone, and `trace` is filled in."""
@@ -231,8 +234,8 @@ class Runner:
 
     def close(self) -> None:
         atexit.unregister(self.close)
-        self.libraries.end()
-        self._supervisor.communicate()
+        self._libraries.end()
+        self._supervised.close()
         shutil.rmtree(self._workspace, ignore_errors=True)
 
 

@@ -28,50 +28,23 @@ MAX_CHECKED = 2**22
 
 
 class Runtime:
-    """A command sets itself up and is given its seed as an argument, so torch is never loaded."""
-
-    def computing(self, compute: Compute) -> AbstractContextManager[None]:
-        """The context for every call of a problem or a method."""
-        return nullcontext()
-
-    def seed(self, *purpose: Json) -> None:
-        pass
-
-    def machine(self, device: str) -> str:
-        """What can change the last bits of a result without being in its key."""
-        return platform.machine()
-
-    def checkpoint_of(self, node: Node, result: State) -> Saved | Folder:
-        """What a fit or a consolidation returned, in the form that a worker holds."""
-        assert isinstance(result, Folder)
-        return result
-
-    def stored(self, store: Store, key: str) -> State | None:
-        """A state for use outside a job, or None if it is absent or cut short.
-
-        A folder is a copy, which lasts until Python exits.
-        """
-        folders = FolderCheckpoints(store, Path(tempfile.mkdtemp(prefix="sweep-model-")))
-        atexit.register(folders.close)
-        held = folders.get(key)
-        return held.checkpoint.load() if held else None
-
-
-class TensorRuntime(Runtime):
     """Python code shares the process's torch, which is set up and seeded for each call."""
 
     def computing(self, compute: Compute) -> AbstractContextManager[None]:
+        """The context for every call of a problem or a method."""
         return torch_settings(compute.threads, compute.tf32, compute.deterministic)
 
     def seed(self, *purpose: Json) -> None:
         seed_everything(*purpose)
 
     def machine(self, device: str) -> str:
+        """What can change the last bits of a result without being in its key."""
         cpu = f"{platform.machine()} CPU ({torch.backends.cpu.get_cpu_capability()})"
         processor = torch.cuda.get_device_name() if device == "cuda" else cpu
         return f"{processor}, {library_versions()}"
 
-    def checkpoint_of(self, node: Node, result: State) -> Saved:
+    def checkpoint_of(self, node: Node, result: State) -> Saved | Folder:
+        """What a fit or a consolidation returned, in the form that a worker holds."""
         must = f"{type(node.method).__name__}.{node.kind} must return"
         if not isinstance(result, Mapping):
             raise InputError(f"{must} a dict of tensors, not a {type(result).__name__}")
@@ -85,11 +58,36 @@ class TensorRuntime(Runtime):
         return Saved.of(result)
 
     def stored(self, store: Store, key: str) -> State | None:
+        """A state for use outside a job, or None if it is absent or cut short."""
         return from_bytes(store.checkpoint(key))
 
 
+class FolderRuntime(Runtime):
+    """A command sets itself up and is given its seed as an argument, so torch is never loaded."""
+
+    def computing(self, compute: Compute) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def seed(self, *purpose: Json) -> None:
+        pass
+
+    def machine(self, device: str) -> str:
+        return platform.machine()
+
+    def checkpoint_of(self, node: Node, result: State) -> Folder:
+        assert isinstance(result, Folder)
+        return result
+
+    def stored(self, store: Store, key: str) -> State | None:
+        """A copy, which lasts until Python exits."""
+        folders = FolderCheckpoints(store, Path(tempfile.mkdtemp(prefix="sweep-model-")))
+        atexit.register(folders.close)
+        held = folders.get(key)
+        return held.checkpoint.load() if held else None
+
+
 def runtime_of(problem: Problem) -> Runtime:
-    return TensorRuntime() if problem.uses_torch else Runtime()
+    return Runtime() if problem.uses_torch else FolderRuntime()
 
 
 @cache

@@ -299,6 +299,8 @@ def run_on_tune(driver: Driver, site: Site) -> None:
         TUNE_DISABLE_SIGINT_HANDLER="1",
         TUNE_GLOBAL_CHECKPOINT_S=str(10**9),
     )
+    # To count its users' callbacks, Tune would import MLflow, Weights & Biases, Comet and Aim.
+    ray.air._internal.usage.tag_callbacks = lambda callbacks: False
     for name in ("ray", "ray.tune"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
     # Tune keeps only its own notes there. In Ray's folder, they go when a private Ray does.

@@ -297,24 +297,25 @@ class _Worker:
         return result
 
     def _here(self, call: Callable[[], T], trace: Trace) -> T:
-        with self._time_limit(may_exit=not self.is_driver):
+        with self._time_limit():
             return call()
 
     def _in_fork(self, node: Node, call: Callable[[], T], trace: Trace) -> T:
         for _ in range(MAX_DEATHS):
             try:
-                return runner(self.setup.traces).run(call, self._time_limit(False), trace)
+                return runner(self.setup.traces).run(call, self._time_limit(), trace)
             except ProcessDied:
                 if self.has_peers:  # They cannot begin again without them.
                     raise
         raise StageError(Fault.of_death(node))
 
     @contextmanager
-    def _time_limit(self, may_exit: bool) -> Iterator[None]:
+    def _time_limit(self) -> Iterator[None]:
         """It is for one call, so that computing a lost parent again does not count."""
         if self.writes:
             announce(self.store, self.job.id, self._outcome.key)
-        with time_limit(self.setup.timeout, may_exit):
+        # No signal reaches a trainer's thread, so there only ending the worker ends the call.
+        with time_limit(self.setup.timeout, may_exit=not self.is_driver):
             yield
 
 

@@ -8,7 +8,7 @@ from orchestrator.planning.graph import ScoredGraph
 from orchestrator.planning.nodes import Node
 from orchestrator.planning.plan import Plan, pending
 from orchestrator.planning.timings import Timings, timings_file
-from orchestrator.store import Store
+from orchestrator.store import Index, Store
 from orchestrator.store.contents import GB
 
 RESUME_STATES = 4
@@ -45,6 +45,7 @@ def estimate(plans: Sequence[Plan], workers: int, store: Store) -> Costs:
     preparations, nodes = pending(plans)
     every = {node for plan in plans for node in plan.graph.nodes.values()}
     trainings, to_run = sum(node.trains for node in every), [node for node in nodes if node.trains]
+    recorded = {key for plan in plans for key in plan.recorded}
     state = study.problem.state_bytes() if nodes else 0
 
     def weight(node: Node) -> float:
@@ -57,7 +58,7 @@ def estimate(plans: Sequence[Plan], workers: int, store: Store) -> Costs:
     resume = 0
     if state >= MIN_RESUMED_BYTES:
         resume = min(workers, len(to_run)) * RESUME_STATES * state
-    held, added = sum(first.checkpoints.values()), sum(map(weight, nodes)) + resume
+    held, added = sum(first.index.checkpoints.values()), sum(map(weight, nodes)) + resume
     in_flight = workers * state * (1 + max(method.memory_size for method in study.methods.values()))
     working_set = min(added, in_flight * len(study.tasks) + opening + resume)
     peak = min(held + added, max(held, working_set, study.settings.store.max_gb * GB + in_flight))
@@ -73,7 +74,7 @@ def estimate(plans: Sequence[Plan], workers: int, store: Store) -> Costs:
         trainings_unshared=sum(map(_unshared, plans)),
         trainings_cached=trainings - len(to_run),
         trainings_to_run=len(to_run),
-        trainings_evicted=sum(node.key in first.recorded for node in to_run),
+        trainings_evicted=sum(node.key in recorded for node in to_run),
         states=sum(node.kind == "fit" and bool(node.prefix) for node in every),
         states_to_score=sum(node.kind == "score" for node in nodes),
         consolidations_to_run=sum(node.kind == "consolidate" for node in nodes),
@@ -84,9 +85,9 @@ def estimate(plans: Sequence[Plan], workers: int, store: Store) -> Costs:
     )
 
 
-def costs_of_finished(scored: ScoredGraph, trainings_run: int, store: Store) -> Costs:
+def costs_of_finished(scored: ScoredGraph, trainings_run: int, index: Index) -> Costs:
     """The costs of a sweep that chose its runs as it went, and has nothing left to do."""
-    costs = estimate([Plan(scored, (), (), {}, set())], 1, store)
+    costs = estimate([Plan(scored, (), (), index, set())], 1, index.store)
     cached = max(costs.trainings - trainings_run, 0)
     return replace(costs, trainings_to_run=trainings_run, trainings_cached=cached, seconds=None)
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from orchestrator.planning.graph import Graph, ScoredGraph
 from orchestrator.planning.nodes import Evaluation, Node, Prepared
-from orchestrator.store import Scores, Store, lineage
+from orchestrator.store import Index, Scores, Store, lineage
 from trainables import InputError, Json
 
 
 @dataclass(frozen=True)
 class Plan:
-    """The work that a graph needed when the store was read. Running it changes nothing here."""
+    """The work that a graph needed when the store was read."""
 
     stored: ScoredGraph
     """The graph, with the scores that the store held."""
@@ -19,10 +19,10 @@ class Plan:
     """The preparations to compute."""
     nodes: Sequence[Node]
     """The fits, consolidations and scores to compute, depth first."""
-    checkpoints: Mapping[str, int]
-    """The size of every checkpoint that the store held, whichever sweep made it."""
+    index: Index
+    """What the store holds. The plans of a round share it, and running them keeps it current."""
     recorded: Set[str]
-    """The keys of the stages that the store recorded as done."""
+    """The keys of the graph's stages that the store recorded as done."""
     wanted: Node | None = None
     """The state whose checkpoint the plan is for, if it is for one and not for scores."""
     superseded: Set[str] = frozenset()
@@ -39,10 +39,27 @@ class Plan:
         return bool(self.nodes or self.preparations)
 
 
-def make_plan(graph: Graph, store: Store, only: Node | None = None) -> Plan:
+def make_plan(
+    graph: Graph, store: Store, only: Node | None = None, index: Index | None = None
+) -> Plan:
     """With `only`, the plan is to have that state's checkpoint, and to score nothing."""
-    scores = store.scores(graph.nodes)
-    checkpoints, recorded = store.checkpoint_sizes(), store.recorded()
+    plan = _plan(graph, store, only, index or Index(store))
+    # Since the index was listed, another sweep may have stored what seems lost or undone.
+    if index and (plan.superseded or any(store.records(_first_undone(plan)).values())):
+        index.list_again()
+        return _plan(graph, store, only, index)
+    return plan
+
+
+def _first_undone(plan: Plan) -> list[str]:
+    """The keys of the stages that have no record, and that nothing without one comes before."""
+    undone = (node for node in plan.nodes if node.kind != "score" and node.key not in plan.recorded)
+    return [node.key for node in undone if all(one.key in plan.recorded for one in node.inputs)]
+
+
+def _plan(graph: Graph, store: Store, only: Node | None, index: Index) -> Plan:
+    scores = index.scores(graph.nodes)
+    recorded = index.recorded & {*graph.nodes, *graph.preparations}
     done = [node for key, node in graph.nodes.items() if key in recorded or key in scores]
     keys = {one.key for node in done if node.prefix for one in (node, *node.inputs)}
     records = store.records(keys | (recorded & graph.preparations.keys()))
@@ -56,7 +73,7 @@ def make_plan(graph: Graph, store: Store, only: Node | None = None) -> Plan:
                 superseded.add(node.key)
         scores = {key: found for key, found in scores.items() if key not in superseded}
         recorded -= superseded | damaged
-        nodes = _needed(graph, scores, recorded & checkpoints.keys(), only)
+        nodes = _needed(graph, scores, recorded & index.checkpoints.keys(), only)
         lost = {node.key for node in nodes if node.key in recorded and node.scope in unrepeatable}
         if not lost:
             break
@@ -74,7 +91,7 @@ def make_plan(graph: Graph, store: Store, only: Node | None = None) -> Plan:
         ScoredGraph(graph, scores),
         tuple(preparations),
         nodes,
-        {key: size for key, size in checkpoints.items() if key not in superseded},
+        index,
         recorded,
         only,
         superseded,

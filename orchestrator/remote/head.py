@@ -19,7 +19,7 @@ from pathlib import Path
 from orchestrator.cli import BAD_INPUT, SUCCESS, run_command
 from orchestrator.execution.jobs import REINSTALL, code_digest
 from orchestrator.pipeline import run_study
-from orchestrator.places import head_database, local_disk
+from orchestrator.places import artifacts_beside, head_database, local_disk
 from orchestrator.remote import submit as laptop
 from orchestrator.store.files import make_private
 from orchestrator.study.loading import build_study
@@ -50,7 +50,7 @@ def ready() -> int:
             *("env", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false", sys.executable, "-m", "mlflow"),
             *("server", "--workers=1", f"--uvicorn-opts=--uds={local_disk()}/mlflow.sock"),
             f"--backend-store-uri={uri}",
-            f"--artifacts-destination={database.parent}/artifacts",
+            f"--artifacts-destination={artifacts_beside(database)}",
         ]
         # As a job, it ends when Ray does.
         JobSubmissionClient(DASHBOARD).submit_job(entrypoint=shlex.join(server))
@@ -79,7 +79,7 @@ def point_to_files(database: Path) -> None:
         for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
             connection.execute(
                 f"UPDATE {table} SET {column} = replace({column}, 'mlflow-artifacts:', ?)",
-                [f"{database.parent}/artifacts"],
+                [str(artifacts_beside(database))],
             )
 
 

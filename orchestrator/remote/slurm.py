@@ -13,10 +13,11 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from pathlib import Path
 
 from orchestrator.cli import BAD_INPUT, SUCCESS, run_command
-from orchestrator.cluster.ray_start import OBJECT_STORE_BYTES, private_ray
+from orchestrator.cluster.ray_start import OBJECT_STORE_BYTES, PrivateRay
 from orchestrator.cluster.site import this_machine
 from orchestrator.pipeline import run_study
 from orchestrator.results.folder import replacing
@@ -52,12 +53,12 @@ def main(arguments: Sequence[str]) -> int:
 
 def _lead(arguments: Sequence[str], meeting: Path, cores: int, gpus: int, kept: Path) -> int:
     nodes = int(os.environ["SLURM_JOB_NUM_NODES"])
-    with private_ray(cores, gpus, _address() if nodes > 1 else None) as folder:
+    with closing(PrivateRay(cores, gpus, _address() if nodes > 1 else None)) as cluster:
         import ray
 
-        os.environ["RAY_ADDRESS"] = address = ray.get_runtime_context().gcs_address
+        os.environ["RAY_ADDRESS"] = address = cluster.connect()
         # On this node's own disk, because SQLite's locks fail over NFS.
-        database = Path(folder, "mlflow.db")
+        database = cluster.folder / "mlflow.db"
         os.environ.setdefault("MLFLOW_TRACKING_URI", f"sqlite:///{database}")
         try:
             with replacing(meeting) as file:

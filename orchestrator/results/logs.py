@@ -26,7 +26,7 @@ def write_logs(out: Path, keys: Collection[str], summary: ExecutionSummary, stor
         except OSError:  # The store is on another disk, or on S3.
             store.files.read_with(f"{LOGS}/{name}", copy)
 
-    names = store.files.entries(LOGS)
+    names = set(store.files.names(LOGS))
     store.files.map(
         fetch, [name for name in names if name.partition(".")[0] in keys or name in failed]
     )

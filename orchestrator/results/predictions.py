@@ -16,7 +16,7 @@ COLUMNS = ["method", "seed", "learned", "task", "split", *Prediction.__annotatio
 def write_predictions(path: Path, graph: Graph, store: Store) -> None:
     """Writes nothing for a problem that leaves no predictions."""
     rows = _rows(graph, store)
-    first = next(rows, None) if store.files.entries("predictions") else None
+    first = next(rows, None) if store.files.names("predictions") else None
     if first is None:
         return
     # The byte-order mark is what makes a spreadsheet read the file as UTF-8.

@@ -35,7 +35,7 @@ def make_tables(scored: ScoredGraph, store: Store) -> Tables:
     nodes = [*(prepared.node for prepared in graph.preparations.values()), *graph.nodes.values()]
     found = store.records([node.key for node in nodes])
     records = {node: found[node.key] for node in nodes if found[node.key]}
-    scores, stages = score_table(scored), stage_table(records, store.files.entries(LOGS))
+    scores, stages = score_table(scored), stage_table(records, {*store.files.names(LOGS)})
     tables = {"scores": scores, "runs": run_table(scored, scores), "stages": stages}
     tables["costs"], curves = cost_table(graph, stages), curve_table(records)
     return tables | {"curves": curves} if len(curves) else tables

@@ -6,3 +6,4 @@ stage came from, and `heartbeat` tells running sweeps of each other. Scores are 
 
 from orchestrator.store.contents import Scores, Store, StoredMetrics
 from orchestrator.store.files import StoreError
+from orchestrator.store.index import Index

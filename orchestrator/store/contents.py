@@ -103,10 +103,12 @@ class Store:
 
     def put_json(self, name: str, value: Json) -> None:
         content = json.dumps(value).encode()
-        self.files.write(name, gzip.compress(content, mtime=0) if name.endswith(".gz") else content)
+        if name.endswith(".gz"):
+            content = gzip.compress(content, compresslevel=4, mtime=0)  # 9 takes many times longer.
+        self.files.write(name, content)
 
     def recorded(self) -> set[str]:
-        return {name.removesuffix(".json") for name in self.files.entries("records")}
+        return {name.removesuffix(".json") for name in self.files.names("records")}
 
     def record(self, key: str) -> Json:
         return self.read_json(f"records/{key}.json")
@@ -129,7 +131,7 @@ class Store:
         batch = uuid.uuid4().hex[:8]
         # A record goes last, so that an interruption leaves what is needed to begin again.
         for folder in folders:
-            for name in self.files.entries(folder):
+            for name in self.files.names(folder):
                 if name.partition(".")[0] not in keys:
                     continue
                 if folder in ("checkpoints", "progress"):
@@ -139,11 +141,11 @@ class Store:
 
     def superseded(self) -> dict[str, str]:
         """The stage of each file that has been set aside."""
-        return {name: name.split(".")[2] for name in self.files.entries("superseded")}
+        return {name: name.split(".")[2] for name in self.files.names("superseded")}
 
     def unrepeatable(self) -> set[str]:
         """The scopes in which a stage has come out differently when it was computed again."""
-        return set(self.files.entries("unrepeatable"))
+        return set(self.files.names("unrepeatable"))
 
     def put_unrepeatable(self, scope: str) -> None:
         self.files.write(f"unrepeatable/{scope}", b"")
@@ -156,7 +158,7 @@ class Store:
         self.put_json(f"opened/{scope}.{digest(opened)[:12]}.json", opened)
 
     def all_prepared(self) -> set[str]:
-        names = self.files.entries("prepared")
+        names = self.files.names("prepared")
         return {name.removesuffix(".whole") for name in names if name.endswith(".whole")}
 
     def prepared(self, key: str) -> Path:
@@ -210,7 +212,7 @@ class Store:
 
     def kept(self) -> set[str]:
         """The checkpoints that sweeps with `keep=final` asked to be spared."""
-        lists = (self.read_json(f"kept/{name}") or () for name in self.files.entries("kept"))
+        lists = (self.read_json(f"kept/{name}") or () for name in self.files.names("kept"))
         return {key for keys in lists for key in keys}
 
     def keep(self, keys: Collection[str]) -> None:
@@ -220,18 +222,23 @@ class Store:
         for suffix in (TENSORS, FILES):
             self.files.delete(f"checkpoints/{key}{suffix}")
 
-    def scores(self, states: Collection[str]) -> Scores:
-        state_of = {name: name.rsplit(".", 2)[0] for name in self.files.entries("scores")}
-        names = [name for name, state in state_of.items() if state in states]
-        read = self.files.map(lambda name: self.read_json(f"scores/{name}"), names)
+    def score_files(self) -> dict[str, list[str]]:
+        """By the state's key."""
+        return self._by_key("scores")
+
+    def scores(
+        self, states: Collection[str], files: Mapping[str, list[str]] | None = None
+    ) -> Scores:
+        """`files` are `score_files`, if those are at hand."""
+        files = self.score_files() if files is None else files
+        state_of = {name: state for state in states for name in files.get(state, ())}
         found: Scores = {}
-        for name, scores in zip(names, read, strict=True):
+        for name, scores in zip(state_of, self.files.map(self.read_json, state_of), strict=True):
             found.setdefault(state_of[name], {}).update(scores or {})
         return found
 
     def put_scores(self, state: str, scores: dict[str, StoredMetrics]) -> None:
-        """One file for all that was scored together keeps a large store quick to list."""
-        self.put_json(f"scores/{state}.{digest(sorted(scores))[:12]}.json", scores)
+        self.put_json(scores_file(state, scores), scores)
 
     def predictions(self, state: str, evaluation: str) -> list[Prediction]:
         return self.read_json(f"predictions/{state}.{evaluation}.json.gz") or []
@@ -254,9 +261,14 @@ class Store:
     def _by_key(self, folder: str) -> dict[str, list[str]]:
         """A folder's files, by the key or the scope that their names begin with."""
         found: dict[str, list[str]] = {}
-        for name in self.files.entries(folder):
+        for name in self.files.names(folder):
             found.setdefault(name.partition(".")[0], []).append(f"{folder}/{name}")
         return found
+
+
+def scores_file(state: str, evaluations: Collection[str]) -> str:
+    """One file for all that was scored together keeps a large store quick to list."""
+    return f"scores/{state}.{digest(sorted(evaluations))[:12]}.json"
 
 
 def _item_columns(scores: Sequence[ItemScore]) -> dict[str, Json]:

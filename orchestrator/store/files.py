@@ -129,6 +129,16 @@ class Files:
         found = self.patiently(lambda: self._system.get_file_info(selector))
         return {entry.path[len(base) :].lstrip("/"): entry for entry in found}
 
+    def names(self, folder: str) -> list[str]:
+        """Those of `entries`. On a disk this is many times quicker, since it reads no sizes."""
+
+        def attempt() -> list[str]:
+            with suppress(FileNotFoundError):
+                return os.listdir(self._path(folder))  # noqa: PTH208
+            return []
+
+        return [*self.entries(folder)] if is_s3(self.location) else self.patiently(attempt)
+
     def upload(self, source: Path, folder: str) -> None:
         def send(file: Path) -> None:
             target = self._path(f"{folder}/{file.relative_to(source)}")

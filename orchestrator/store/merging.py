@@ -64,7 +64,7 @@ def _in_other_bytes(store: Store, other: Store) -> dict[str, list[str]]:
 
 
 def _scored(store: Store) -> set[str]:
-    return {name.partition(".")[0] for name in store.files.entries("scores")}
+    return set(store.score_files())
 
 
 def _missing(store: Store, other: Store) -> Iterator[str]:

@@ -137,6 +137,11 @@ def find_experiment(client: Any, name: str) -> Any:
     return found
 
 
+def files_of(client: Any, run: Any) -> Any:
+    """The client's own methods also ask for logged models, which a server of release 2 lacks."""
+    return client._tracking_client._get_artifact_repo(run.info.run_id)
+
+
 def current_runs(client: Any, experiment: Any, tags: Mapping[str, str]) -> list[Any]:
     """Those not superseded, newest first. The tags go into a query, so none is a user's text."""
     query = " and ".join(f"tags.`{tag}` = '{value}'" for tag, value in tags.items())

@@ -19,8 +19,7 @@ def fetch(experiment: str, sweep: str | None, folder: Path) -> About:
     try:
         client = mlflow.connect(uri)
         parent = _parent(client, experiment, sweep)
-        # The client's own methods also ask for logged models, which a server of release 2 lacks.
-        files = client._tracking_client._get_artifact_repo(parent.info.run_id)
+        files = mlflow.files_of(client, parent)
         logged = {artifact.path for artifact in files.list_artifacts()}
         if "scores.csv" not in logged:
             raise InputError("the sweep has logged no scores.csv yet. Its own command adds that.")

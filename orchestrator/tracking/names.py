@@ -12,6 +12,7 @@ from trainables import Order, digest
 
 MAX_NAME, MAX_PARAM, MAX_TAG = 250, 6000, 5000
 """MLflow's limits, in characters. Servers of release 2 have these, and some refuse `:` in names."""
+HASH_DIGITS = 8
 
 
 @cache
@@ -26,11 +27,12 @@ def safe_name(name: str) -> str:
 
 
 @lru_cache(maxsize=16)
-def curve_names(order: Order) -> dict[str, str]:
+def curve_names(written: str) -> dict[str, str]:
     """What each step's curves are logged under: a task's name, or a group's place in the order.
 
     Groups hardly ever repeat, so their own names would leave no two runs a metric in common.
     """
+    order = Order.parse(written)
     if max(order.sizes) == 1:
         return {task: task for task in order}
     return {group: f"group{place}" for place, group in enumerate(order, 1)}
@@ -42,5 +44,5 @@ def shortened(text: str, limit: int) -> str:
 
 
 def _with_hash(text: str, original: str, limit: int) -> str:
-    suffix = f"-{digest(original)[:8]}"
+    suffix = f"-{digest(original)[:HASH_DIGITS]}"
     return text[: limit - len(suffix)] + suffix

@@ -12,7 +12,8 @@ import math
 import platform
 import shlex
 import textwrap
-from collections.abc import Mapping, Sequence
+import uuid
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
@@ -21,7 +22,7 @@ from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
-from orchestrator.places import head_database
+from orchestrator.places import artifacts_beside, head_database
 from orchestrator.planning.nodes import Run
 from orchestrator.results.folder import MANIFEST, PARTS, parts_of, written
 from orchestrator.store import Store
@@ -45,6 +46,8 @@ NUMBERS_TAG = "sweep.numbers"
 """A hash of a child's metrics, or of a parent's scores.csv. It is set before any metric is."""
 NOTE_TAG, OWN_NOTE_TAG = "mlflow.note.content", "sweep.note"
 """A run's description, and a hash of the one that we wrote, so that a user's own is kept."""
+VISIT_TAG = "sweep.checked"
+"""Each command gives it a new value on the parent, as it begins and as it ends."""
 VIEW_TAG = "mlflow.sharedViewState."
 """Begins the tag of an experiment in which MLflow keeps a saved view."""
 QUIET_SECONDS = 3
@@ -63,7 +66,7 @@ class Child:
     params: Mapping[str, Json]
     tags: dict[str, str]
     metrics: Sequence[Measurement] | None
-    """None if the run is not complete."""
+    """None if the run is not complete, or if it is `logged` already."""
     run: Run | None = None
     """The run whose stages' curves and output it is to hold too."""
 
@@ -99,12 +102,14 @@ class View(NamedTuple):
 
 
 class SweepRuns:
-    """One sweep's runs. `read` comes first, and again after any error."""
+    """One sweep's runs."""
 
     def __init__(self, study: Study, heading: Heading, uri: str, name: str, out: Path) -> None:
         self.study, self.heading, self.uri, self.name, self.out = study, heading, uri, name, out
         self._stages = StageReader(Store(study.settings.store.path))
         self.experiment: Any = None
+        self.is_known = False
+        """Whether `read` has found what MLflow holds, and no write has failed since."""
         self.superseded = 0
         """How many runs this command has marked."""
 
@@ -119,7 +124,7 @@ class SweepRuns:
 
     def read(self, new_parent: bool = False) -> None:
         """Find or begin the sweep's parent, find its children, and mark any other run."""
-        self.client = connect(self.uri, create=True)
+        self.is_known, self.client = False, connect(self.uri, create=True)
         self.experiment = _open_experiment(self.client, self.name)
         runs = current_runs(self.client, self.experiment, {SWEEP_TAG: self.heading.sweep})
         parents = [run for run in runs if run.data.tags[RUN_TAG] == PARENT and not new_parent]
@@ -135,6 +140,8 @@ class SweepRuns:
                 name = shortened(f"Superseded: {run.info.run_name}", MAX_NAME)
                 self._write(run, {SUPERSEDED_TAG: "true", "mlflow.runName": name})
                 self.superseded += 1
+        self._write(parent, {VISIT_TAG: uuid.uuid4().hex})  # It also shows that we may write.
+        self.is_known = True
 
     def add(self, child: Child) -> None:
         """Log a child while the sweep runs."""
@@ -148,22 +155,26 @@ class SweepRuns:
         for name in SCORES if self.parent.info.status != "FINISHED" else ():
             self.client.log_artifact(self.parent.info.run_id, str(self.out / name))
 
-    def finish(self, view: View) -> None:
-        """Log all that is missing, and the files."""
-        self.read()
-        study, scores, children, means = self.study, self._scores(), view.children, view.means
+    def finish(self, view_without: Callable[[Collection[str]], View]) -> None:
+        """Log all that is missing, and the files. The view need not hold the `logged` numbers."""
+        if not (self.is_known and self._is_untouched()):  # Reading thousands of runs is slow.
+            self.read()
+        study, scores, view = self.study, self._scores(), view_without(self.logged)
         if (
             self.parent.data.tags.get(NUMBERS_TAG, scores) != scores
-            or any(map(self._contradicts, children))
+            or any(map(self._contradicts, view.children))
             # With other scores, an adaptive sampler chooses other runs.
-            or self._children.keys() - {child.key for child in children}
+            or self._children.keys() - {child.key for child in view.children}
         ):
             self.read(new_parent=True)
+            view = view_without(self.logged)
+        children, means = view.children, view.means
         for child in tqdm(children, "MLflow", leave=False, disable=None, delay=QUIET_SECONDS):
             self._log(child)
 
         parent = self.parent
         tags = {f"version.{name}": version(name) for name in LIBRARIES} | {
+            VISIT_TAG: uuid.uuid4().hex,
             "version.python": platform.python_version(),
             "version.sweep": __version__,
             "command": study.command,
@@ -203,20 +214,28 @@ class SweepRuns:
         tag = VIEW_TAG + sweep
         self.client.set_experiment_tag(self.experiment.experiment_id, tag, json.dumps(view))
 
+    def _is_untouched(self) -> bool:
+        """Whether no other command, and no user, has been at the parent since `read`."""
+        tags, ours = {SWEEP_TAG: self.heading.sweep, RUN_TAG: PARENT}, self.parent
+        parents = current_runs(self.client, self.experiment, tags)
+        return [(run.info, run.data.tags) for run in parents] == [(ours.info, ours.data.tags)]
+
     def _contradicts(self, child: Child) -> bool:
         """Whether the run of that name holds other numbers."""
         run = self._children.get(child.key)
-        if not run or not (run.data.metrics or run.info.status == "FINISHED"):
+        if not run or child.name in self.logged:
             return False
-        return run.data.tags.get(NUMBERS_TAG) != child.numbers
+        has_numbers = run.data.metrics or run.info.status == "FINISHED"
+        return has_numbers and run.data.tags.get(NUMBERS_TAG) != child.numbers
 
     def _log(self, child: Child) -> None:
-        tags = {**child.tags, NUMBERS_TAG: child.numbers, PARENT_TAG: self.parent.info.run_id}
+        tags = {**child.tags, PARENT_TAG: self.parent.info.run_id}
+        tags |= {} if child.name in self.logged else {NUMBERS_TAG: child.numbers}
         run = self._children.get(child.key) or self._create(child.key, child.title, tags)
         self._children[child.key] = run
         if not tags.items() <= run.data.tags.items():  # Some are known only at the sweep's end.
             self._write(run, tags)
-        if run.info.status != _status(child.metrics):
+        if child.name not in self.logged and run.info.status != _status(child.metrics):
             metrics = list(child.metrics or ())
             if child.run:
                 metrics += self._stages.curves(child.run) if metrics else ()
@@ -263,6 +282,7 @@ class SweepRuns:
             [RunTag(key, text) for key, text in tags.items() if run.data.tags.get(key) != text],
             synchronous=True,
         )
+        run.data.tags.update(tags)
 
     def _note(self, *paragraphs: str) -> dict[str, str]:
         """The tags of the parent's description: the paragraphs, and then the command."""
@@ -280,9 +300,8 @@ class SweepRuns:
 def _open_experiment(client: Any, name: str) -> Any:
     from mlflow.exceptions import MlflowException
 
-    # On a head, the files are as private as the database, whichever folder the sweep runs in.
     head = head_database()
-    folder = f"{head.parent}/artifacts" if client.tracking_uri == f"sqlite:///{head}" else None
+    folder = str(artifacts_beside(head)) if client.tracking_uri == f"sqlite:///{head}" else None
     try:
         if not find_experiment(client, name):  # The tag says that it holds runs, not traces.
             tags = {"mlflow.experimentKind": "custom_model_development"}

@@ -24,7 +24,7 @@ class StageReader:
 
     def curves(self, run: Run) -> Iterator[tuple[str, float, int]]:
         states = dict(run.steps[1:])
-        tasks = curve_names(run.order).values() if len(states) == len(run.order) else ["run"]
+        tasks = curve_names(str(run.order)).values() if len(states) == len(run.order) else ["run"]
         for task, state in zip(tasks, states, strict=True):
             trained = state.memory if state.memory and state.memory.kind == "fit" else state
             for name, points in (self._record(trained.key) or {}).get("curves", {}).items():

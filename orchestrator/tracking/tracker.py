@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from orchestrator.places import head_database, local_disk
@@ -16,13 +17,14 @@ from orchestrator.study import Study
 from orchestrator.tracking.client import (
     DATABASE,
     describe,
+    files_of,
     is_outage,
     sqlite_file,
     tracking_uri,
     without_password,
 )
 from orchestrator.tracking.runs import SweepRuns
-from orchestrator.tracking.views import heading_of, view_of
+from orchestrator.tracking.views import heading_of, new_children, view_of
 from orchestrator.wording import count
 from trainables import InputError
 
@@ -56,16 +58,14 @@ class Tracker:
         runs, remedy = self._runs, LOGIN
         try:
             runs.read()
-            # A parent that was there already has not shown that we may write.
-            runs.client.set_tag(run_id := runs.parent.info.run_id, "sweep.checked", time.ctime())
             remedy = (
                 f"The experiment keeps its files in {runs.parent.info.artifact_uri}. Make that "
                 "place usable from here, or begin another with mlflow.experiment=NAME."
             )
             if runs.parent.info.status == "RUNNING":
-                runs.client.log_artifact(run_id, str(runs.out / "study.yaml"))
+                runs.client.log_artifact(runs.parent.info.run_id, str(runs.out / "study.yaml"))
             else:  # Its files are an earlier command's, and may have to stay with its numbers.
-                runs.client._tracking_client._get_artifact_repo(run_id).list_artifacts()
+                files_of(runs.client, runs.parent).list_artifacts()
         except Exception as error:  # Each kind of tracking store has errors of its own.
             cause = f"{self._shown_uri}: {describe(error, self._uri)}"
             if not is_outage(error):
@@ -96,9 +96,9 @@ class Tracker:
                     heading = heading_of(graph.study, graph.id, f"{search.chosen} {variant}")
                     out = chosen_folder(own.out, variant)
                     self._parents.append(SweepRuns(graph.study, heading, self._uri, own.name, out))
-                    self._parents[-1].finish(view_of(Result({"": scored})))
+                    self._parents[-1].finish(partial(view_of, Result({"": scored})))
             # Last, so that a finished search has a finished chosen trial.
-            own.finish(view_of(result))
+            own.finish(partial(view_of, result))
             lines = [self.where()]
         except Exception as error:
             lines = [
@@ -138,13 +138,12 @@ class Tracker:
         return INDENT.join(lines)
 
     def _follow(self) -> None:
-        runs, must_read, sent = self._runs, True, time.time()
+        runs, sent = self._runs, time.time()
         while not self._stop.wait(SYNC_SECONDS):
             try:
-                if must_read:
+                if not runs.is_known:
                     runs.read()
-                    must_read = False
-                for child in view_of(self._result(), runs.logged).children:
+                for child in new_children(self._result(), runs.logged):
                     if self._stop.is_set():
                         return
                     runs.add(child)
@@ -153,4 +152,4 @@ class Tracker:
                     runs.send_scores()
                     sent = written
             except Exception:  # `finish` tries again, and reports.
-                must_read = True  # It is unknown what arrived.
+                runs.is_known = False

@@ -1,13 +1,15 @@
 """What MLflow shows of a sweep, and of a hyper-parameter search."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+
+import pandas as pd
 
 from orchestrator.planning.graph import ScoredGraph
 from orchestrator.planning.nodes import Run
 from orchestrator.results.outcomes import Result, Search
-from orchestrator.results.tables import design_of, run_table, score_table
+from orchestrator.results.tables import design_of, planned_table, run_table, score_table
 from orchestrator.results.trials import Trial
 from orchestrator.statistics import split_into_arms, summarise
 from orchestrator.statistics.scores import BLOCK_COLUMN, HEADLINE, RUN, SCORES, better_sign
@@ -16,9 +18,11 @@ from orchestrator.study.fields import dotted, plain
 from orchestrator.tracking.names import curve_names, safe_name
 from orchestrator.tracking.runs import Child, Heading, Measurement, View
 from orchestrator.wording import count
-from trainables import SEEN, Order, short_order, sign_of
+from trainables import SEEN, short_order, sign_of
 
 IN_MEAN = "This run's means are over the {} of its {} whose tag `in_mean` is true.\n"
+Identity = tuple[str, int, str]
+"""A run's method, seed and order."""
 
 
 def heading_of(study: Study, sweep: str, chosen: str = "") -> Heading:
@@ -52,11 +56,24 @@ def heading_of(study: Study, sweep: str, chosen: str = "") -> Heading:
     return Heading(sweep, "chosen" if chosen else "sweep", title, columns, sign_of(study.direction))
 
 
-def view_of(result: Result, logged: Collection[str] | None = None) -> View:
-    """All of it or, while it runs, the finished children that are not yet `logged`."""
+def new_children(result: Result, logged: Collection[str]) -> list[Child]:
+    """While a sweep runs, the finished children that are not yet `logged`."""
     if result.search:
-        return _view_of_search(result.search, logged or ())
-    views = [_view_of_runs(scored, logged, name) for name, scored in result.tested.items()]
+        trials = _view_of_search(result.search).children
+        return [child for child in trials if child.name not in logged]
+    children: list[Child] = []
+    for name, scored in result.tested.items():
+        unlogged = (run for run in scored.graph.runs if _name(run, name) not in logged)
+        if runs := [*filter(scored.is_complete, unlogged)]:
+            children += _children(scored, name, runs, _planned_in_mean(scored))
+    return children
+
+
+def view_of(result: Result, logged: Collection[str]) -> View:
+    """All that the parent is to hold, but for the numbers of the children that are `logged`."""
+    if result.search:
+        return _view_of_search(result.search)
+    views = [_view_of_runs(scored, name, logged) for name, scored in result.tested.items()]
     children = [child for view in views for child in view.children]
     if not views or any(view.means is None for view in views):
         return View(children)
@@ -65,47 +82,69 @@ def view_of(result: Result, logged: Collection[str] | None = None) -> View:
     return View(children, means, IN_MEAN.format(counted, count(len(children), "child run")))
 
 
-def _view_of_runs(scored: ScoredGraph, logged: Collection[str] | None, benchmark: str) -> View:
+def _view_of_runs(scored: ScoredGraph, benchmark: str, logged: Collection[str]) -> View:
     """A child run for each method, order and seed."""
-    study, runs = scored.graph.study, scored.graph.runs
-    if logged is not None:
-        runs = [
-            run for run in runs if _name(run, benchmark) not in logged and scored.is_complete(run)
-        ]
-    if not runs:
+    if not (runs := scored.graph.runs):
         return View([])
-    scores, measured = score_table(scored, runs), defaultdict(list)
-    for row in scores.itertuples():
-        curve = "all seen" if row.task == SEEN else curve_names(Order.parse(row.order))[row.task]
-        name = f"{row.split}/{row.metric}/{curve}"
-        measured[row.method, row.seed, row.order].append((name, row.value, row.step))
-    problem, children = dotted(plain(study.problem)), {}
+    in_mean, means = set[Identity](), None
+    if scored.is_all_complete():
+        metric = scored.graph.study.problem.metric
+        methods = split_into_arms(score_table(scored), metric, design=design_of(scored))
+        in_mean = {run for method in methods for run in _identities(method.runs[method.in_mean])}
+        under, rows = f"{benchmark}/" if benchmark else "", summarise(methods).itertuples()
+        means = [(f"{under}{row.method}/{row.score}", row.mean, 0) for row in rows]
+    new = [run for run in runs if _name(run, benchmark) not in logged]
+    children = [
+        Child(name, "", {}, _tags(scored, run, in_mean), None)
+        for run in runs
+        if (name := _name(run, benchmark)) in logged
+    ]
+    if new:
+        children += _children(scored, benchmark, new, in_mean)
+    return View(children, means)
+
+
+def _children(
+    scored: ScoredGraph, benchmark: str, runs: Sequence[Run], in_mean: Collection[Identity]
+) -> Iterator[Child]:
+    study, scores, measured = scored.graph.study, score_table(scored, runs), defaultdict(list)
+    columns = [scores[name].tolist() for name in (*RUN, "split", "metric", "task", "value", "step")]
+    for method, seed, order, split, metric, task, value, step in zip(*columns, strict=True):
+        curve = "all seen" if task == SEEN else curve_names(order)[task]
+        measured[method, seed, order].append((f"{split}/{metric}/{curve}", value, step))
+    problem = dotted(plain(study.problem))
     for run, row in zip(runs, run_table(scored, scores, runs).to_dict("records"), strict=True):
         identity = run.method, run.seed, row["order"]
         settings = problem | dotted(plain(study.methods[run.method]))
         params = dict(zip(RUN, identity, strict=True)) | settings
         metrics = measured[identity] + [(score, row[score], 0) for score in SCORES]
-        tags = {"order_source": run.source, "direction": study.direction}
-        tags |= {} if run.block is None else {BLOCK_COLUMN: str(run.block)}
         title = f"{run.method} s{run.seed} {short_order(row['order'])}"
         if benchmark:
             params, title = params | {"benchmark": benchmark}, f"{benchmark}: {title}"
         numbers = metrics if scored.is_complete(run) else None
-        children[identity] = Child(_name(run, benchmark), title, params, tags, numbers, run)
-    if logged is not None or not scored.is_all_complete():
-        return View([*children.values()])
-    methods = split_into_arms(scores, study.problem.metric, design=design_of(scored))
-    for method in methods:
-        for identity, counts in zip(method.runs[RUN].to_numpy(), method.in_mean, strict=True):
-            children[tuple(identity)].tags["in_mean"] = str(counts).lower()
-    under = f"{benchmark}/" if benchmark else ""
-    rows = summarise(methods).itertuples()
-    return View(
-        [*children.values()], [(f"{under}{row.method}/{row.score}", row.mean, 0) for row in rows]
+        yield Child(_name(run, benchmark), title, params, _tags(scored, run, in_mean), numbers, run)
+
+
+def _tags(scored: ScoredGraph, run: Run, in_mean: Collection[Identity]) -> dict[str, str]:
+    tags = {"order_source": run.source, "direction": scored.graph.study.direction}
+    tags["in_mean"] = str((run.method, run.seed, str(run.order)) in in_mean).lower()
+    return tags if run.block is None else tags | {BLOCK_COLUMN: str(run.block)}
+
+
+def _planned_in_mean(scored: ScoredGraph) -> set[Identity]:
+    """The runs that will count if all succeed. So the end has few tags to correct, or none."""
+    design, planned = design_of(scored), planned_table(scored.graph.runs)
+    layouts = (
+        design.layout(runs, pd.Series(True, runs.index)) for _, runs in planned.groupby("method")
     )
+    return {run for layout in layouts for run in _identities(layout.runs)}
 
 
-def _view_of_search(search: Search, logged: Collection[str]) -> View:
+def _identities(runs: pd.DataFrame) -> Iterable[Identity]:
+    return runs[RUN].itertuples(index=False, name=None)
+
+
+def _view_of_search(search: Search) -> View:
     """A child run for each trial, with validation scores only."""
     children, chosen, defaults = [], search.chosen, search.space.defaults
     for trial in search.trials:
@@ -116,8 +155,7 @@ def _view_of_search(search: Search, logged: Collection[str]) -> View:
         title = f"{str(replace(trial, values=moved)) or 'defaults'}, trial {trial.number}{pruned}"
         params = {"method": search.space.method, **trial.values}
         tags = {"trial": str(trial.number), "chosen": str(trial is chosen).lower()}
-        if name not in logged:
-            children.append(Child(name, title, params, tags, _metrics_of(trial)))
+        children.append(Child(name, title, params, tags, _metrics_of(trial)))
     if any(trial.state == "failed" for trial in search.trials):
         return View(children)
     return View(children, [("val/best_objective", chosen.objective, 0)] if chosen else [])

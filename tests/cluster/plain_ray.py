@@ -16,11 +16,10 @@ export RAY_health_check_initial_delay_ms=0 RAY_health_check_period_ms=500
 """
 HEAD = """
 import pathlib, signal, sys
-from orchestrator.cluster.ray_start import private_ray
-with private_ray(0, 0, sys.argv[1]):
-    import ray
-    pathlib.Path("address").write_text(ray.get_runtime_context().gcs_address)
-    signal.pause()
+from orchestrator.cluster.ray_start import PrivateRay
+cluster = PrivateRay(0, 0, sys.argv[1])
+pathlib.Path("address").write_text(cluster.connect())
+signal.pause()
 """
 
 

@@ -21,7 +21,14 @@ import select
 import sys
 import time
 
-from tracer import Tracer, libc, stop_at_paths
+if __package__:
+    from trainables.supervision.tracer import Tracer, libc, stop_at_paths
+else:
+    from tracer import Tracer, libc, stop_at_paths  # type: ignore[no-redef]
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 GRACE_SECONDS = 5
 """The time between SIGTERM and SIGKILL."""
@@ -31,9 +38,10 @@ PR_SET_CHILD_SUBREAPER = 36
 WAIT_FOR_THREADS_TOO = 0x40000000
 
 
-def main(journal: str, words: list[str]) -> None:
+def main(journal: str, program: "Callable[[], object]") -> None:
+    """`program` is called in a new process, and never returns."""
     # Ray kills a worker's children outright, so the work is done a generation further down. This
-    # process waits, and so hands the command's CPU time on to the worker.
+    # process waits, and so hands a command's CPU time on to the worker.
     if os.fork():
         os.wait()
         return
@@ -42,14 +50,14 @@ def main(journal: str, words: list[str]) -> None:
     libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     workspace = os.path.dirname(journal)
     tracer = Tracer(journal) if os.path.exists(journal) else None
-    program = _start(words, tracer)
+    process = _start(program, tracer)
 
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     signal.signal(signal.SIGTERM, lambda *signal_and_frame: None)
     _thread.start_new_thread(_end_all_when_told, (woken, workspace))
-    status = _wait_for_all(program, tracer, wake)
+    status = _wait_for_all(process, tracer, wake)
 
     if select.select([0], [], [], 0)[0] and not os.read(0, 1):
         import shutil
@@ -60,24 +68,19 @@ def main(journal: str, words: list[str]) -> None:
     print(f'{{"status": {status}, "megabytes": {megabytes:.0f}}}')
 
 
-def _start(words: list[str], tracer: Tracer | None) -> int:
-    (told, tell), (begun, begin) = os.pipe(), os.pipe()
-    if program := os.fork():
-        os.close(begin)
-        is_traced = bool(tracer and tracer.attach(program))
-        os.write(tell, bytes([is_traced]))
-        if os.read(begun, 1) != b"\1" and tracer:
-            tracer.note("unseen", "")
-        return program
+def _start(program: "Callable[[], object]", tracer: Tracer | None) -> int:
+    told, tell = os.pipe()
+    if process := os.fork():
+        os.write(tell, bytes([bool(tracer and tracer.attach(process))]))
+        return process
     report = os.dup(1)
     try:
         os.setpgid(0, 0)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
-        for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT):
-            signal.signal(number, signal.SIG_DFL)
-        os.write(begin, bytes([os.read(told, 1) == b"\1" and stop_at_paths()]))
-        os.execvp(words[0], words)
+        if tracer and not (os.read(told, 1) == b"\1" and stop_at_paths()):
+            tracer.note("unseen", "")
+        program()
     except OSError as error:
         os.write(report, b'{"error": %d}\n' % (error.errno or 0))
     os._exit(127)
@@ -134,7 +137,13 @@ def _send(process: int, number: int) -> None:
         return
 
 
+def _run_command() -> None:
+    for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT):
+        signal.signal(number, signal.SIG_DFL)
+    os.execvp(sys.argv[2], sys.argv[2:])
+
+
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2:])
+    main(sys.argv[1], _run_command)
     sys.stdout.flush()
     os._exit(0)  # Python's own shutdown, in both processes, is a good part of the time.

@@ -27,6 +27,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from trainables.training.workers import MEETING_POINT
 
 T = TypeVar("T")
+LOOPBACK = "127.0.0.1"
 Seat = tuple[str, str]
 """What is reserved for one worker: the id of its Ray node, and that of its GPU or empty text."""
 
@@ -134,7 +135,7 @@ def _join(config: _GroupConfig, url: str, rank: int, gpus: str) -> None:
     for interface, entries in psutil.net_if_addrs().items():
         if any(entry.address == address for entry in entries):
             for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
-                if address == "127.0.0.1" or name not in os.environ:
+                if address == LOOPBACK or name not in os.environ:
                     os.environ[name] = interface
     os.environ[MEETING_POINT] = url
     timeout = timedelta(seconds=config.timeout_s)

@@ -100,6 +100,8 @@ def test_no_process_outlives_the_driver(project, tmp_path, executor, ending):
     driver = start(tmp_path, project(HANGS), "tasks=a", f"executor={executor}")
     try:
         wait_until(Path("pids").exists)
+        # A worker that is killed between two commands leaves its folder for the store to remove.
+        wait_until(lambda: len([*Path("store/scratch").glob("job-*")]) == 1)
         started = processes()
         driver.send_signal(ending)
         wait_until(lambda: not alive(started), 60)

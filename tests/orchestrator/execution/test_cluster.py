@@ -9,17 +9,17 @@ from pathlib import Path
 import psutil
 import pytest
 
+from orchestrator.cluster.site import this_machine
 from tests.sweeps import TOY, alive, environment, run, start, wait_until
 
 pytestmark = pytest.mark.without_report
 
 CLUSTER = """
 import os, sys
-from orchestrator.cluster.ray_start import private_ray
-with private_ray(cores=int(sys.argv[1]), gpus=int(sys.argv[2])):
-    import ray
-    print(ray.get_runtime_context().gcs_address, os.environ["RAY_AUTH_TOKEN"], flush=True)
-    sys.stdin.read()
+from orchestrator.cluster.ray_start import PrivateRay
+cluster = PrivateRay(cores=int(sys.argv[1]), gpus=int(sys.argv[2]))
+print(cluster.connect(), os.environ["RAY_AUTH_TOKEN"], flush=True)
+sys.stdin.read()
 """
 
 
@@ -30,11 +30,12 @@ def is_loopback(text):
 
 def test_its_own_ray_is_private_quiet_and_leaves_nothing(tmp_path):
     process = start(tmp_path, TOY, "executor=ray", "count=4", f"journal={tmp_path / 'journal'}")
-    family, addresses = set(), set()
+    family, addresses, programs = set(), set(), set()
     while process.poll() is None:
         with suppress(psutil.Error):
             family.update([driver := psutil.Process(process.pid), *driver.children(recursive=True)])
             ours = {member.pid for member in alive(family)}
+            programs.update(Path(word).name for each in alive(family) for word in each.cmdline())
             connections = [each for each in psutil.net_connections() if each.pid in ours]
             addresses.update(end.ip for each in connections for end in each[3:5] if end)
         with suppress(subprocess.TimeoutExpired):
@@ -43,6 +44,8 @@ def test_its_own_ray_is_private_quiet_and_leaves_nothing(tmp_path):
     assert process.returncode == 0, said
     assert said.startswith("Ray: starting its own, on loopback only")
     assert addresses and all(map(is_loopback, addresses)), addresses
+    assert "raylet" in programs
+    assert "dashboard.py" not in programs, "it asks the cloud's metadata addresses where it runs"
     progress = re.sub(r"(?m)^(Ray:|Plan for|  [a-z]).*\n", "", said).partition("\nTest points")[0]
     assert all(" so far" in line for line in progress.splitlines()), said
     assert not re.search(r"\x1b|\r|WARNING|INFO|Warning|[Tt]rial", said), said
@@ -50,6 +53,38 @@ def test_its_own_ray_is_private_quiet_and_leaves_nothing(tmp_path):
     wait_until(lambda: not alive(family), seconds=60)
     assert not [each for each in (tmp_path / "home").rglob("*") if "ray" in each.name]
     assert not list(Path("/tmp").glob(f"sweep-ray-{process.pid}-*"))
+
+
+HANGS = """
+import os, pathlib, time
+TASKS = ["a", "b"]
+
+def train(state, task):
+    pathlib.Path(f"began-{task}").write_text(f"{os.getpid()} {hash('a')}")
+    time.sleep(600)
+
+def score(state, task):
+    return 1
+"""
+
+
+@pytest.mark.skipif(this_machine(False)["CPU"] < 2, reason="it needs two workers")
+def test_its_workers_share_one_import_of_torch_and_a_kill_leaves_nothing(tmp_path):
+    (tmp_path / "s.py").write_text(HANGS)
+    process = start(tmp_path, "problem=s.py", "resources.gpus=0", "mlflow.enabled=false")
+    notes = [tmp_path / "began-a", tmp_path / "began-b"]
+    try:
+        wait_until(lambda: all(note.exists() and note.read_text() for note in notes))
+        calls, hashes = zip(*(note.read_text().split() for note in notes), strict=True)
+        family = psutil.Process(process.pid).children(recursive=True)
+        ours = set(Path("/tmp").glob(f"sweep-*-{process.pid}-*"))
+    finally:
+        process.kill()
+    assert hashes[0] == hashes[1], "each new Python hashes text in a way of its own"
+    assert {*map(int, calls)} <= {member.pid for member in family}
+    assert len(ours) == 2
+    wait_until(lambda: not alive(family) and not any(map(Path.exists, ours)), seconds=60)
+    process.communicate()
 
 
 @contextmanager

@@ -106,7 +106,7 @@ def two_gpus(tmp_path_factory):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("share", "seconds"), [("1", 1), ("0.5", 0.1)])
+@pytest.mark.parametrize(("share", "seconds"), [("1", 1), ("0.5", 0.5)])
 def test_a_bad_gpu_is_set_aside(project, sweep, tmp_path, two_gpus, share, seconds):  # noqa: F811
     """The sweep must outlast the workers' start, and its jobs must leave time for three strikes."""
     study = project(f"{BAD_GPU}; sleep {seconds}")
@@ -140,12 +140,14 @@ def test_a_trainer_gets_its_own_gpu_and_leaves_a_bad_one(project, tmp_path, two_
 IN_NEW_WORKERS = """
 import sys
 from orchestrator import pipeline, sweep
+from orchestrator.execution import driver
+driver.isolates = lambda study: False  # As built-in code runs
 pipeline.check_machines = lambda *arguments: None  # It would find that the GPU does not exist.
 sys.exit(sweep.main(sys.argv[1:]))
 """
 POISONED = """
 import os
-from orchestrator.execution import records
+from orchestrator.execution.runtimes import Runtime
 from tests.toys import Plain, Toy
 class Pretends(Toy):
     def needs(self, task, split, seed):
@@ -154,7 +156,7 @@ class Pretends(Toy):
         return {"points": 1}
 class Poisons(Plain):
     def fit(self, stage, state, memory):
-        records._machine = str  # There is no GPU to ask for its name.
+        Runtime.machine = lambda *given: ""  # There is no GPU to ask for its name.
         if (stage.learned, stage.task) == ((), "a") or os.environ.get("POISONED"):
             os.environ["POISONED"] = "1"
             raise RuntimeError("CUDA error: device-side assert triggered")

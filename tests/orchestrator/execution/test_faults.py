@@ -193,6 +193,6 @@ def test_a_workers_memory_stays_flat_over_a_thousand_stages(sweep, monkeypatch):
     # The driver shares this process, and its score table grows with the sweep.
     monkeypatch.setattr("orchestrator.report.provisional.MIN_SECONDS", 3600)
     tiny = ["train.epochs=1", "train_images=1", "scoring_images=1", "model.widths=2"]
-    sweep("methods=ewc", "seeds=1,2,3,4", "executor=inline", "mlflow.enabled=false", *tiny)
+    sweep("methods=ewc", f"seeds={[*range(18)]}", "executor=inline", "mlflow.enabled=false", *tiny)
     # Keeping each stage's state would add over 65 MB.
     assert used[1100] - used[100] < 20e6

@@ -119,7 +119,7 @@ def test_a_running_sweep_has_its_complete_runs_and_its_scores(
     monkeypatch.setattr("orchestrator.tracking.tracker.SYNC_SECONDS", 0.05)
     monkeypatch.setattr("orchestrator.report.provisional.MIN_SECONDS", 0.05)
     monkeypatch.setenv("FAIL_AT", "a>b")
-    execute = pipeline.execute
+    execute = pipeline.Executor.run
 
     def is_sent():
         with suppress(InputError):
@@ -133,7 +133,7 @@ def test_a_running_sweep_has_its_complete_runs_and_its_scores(
         assert [*runs_in(client.tracking_uri, "mine")[2]] == ["script b>a seed 1"]
         return summary
 
-    monkeypatch.setattr(pipeline, "execute", look_before_the_end)
+    monkeypatch.setattr(pipeline.Executor, "run", look_before_the_end)
     assert tracked().status == 1
 
 

@@ -9,7 +9,9 @@ import pandas as pd
 import pytest
 from mlflow.entities import ViewType
 
+from orchestrator import pipeline
 from orchestrator.report.__main__ import main as report
+from orchestrator.tracking.runs import VISIT_TAG, SweepRuns
 from tests.sweeps import TOY
 
 CURRENT = "tags.`sweep.superseded` = 'false'"
@@ -174,3 +176,22 @@ def test_a_search_is_answered_from_its_folder_and_logged_whole_from_another(swee
     client.delete_run(run.info.run_id)
     sweep(*search)
     assert names() == expected
+
+
+@pytest.mark.parametrize("is_visited", [False, True])
+def test_the_end_reads_the_runs_again_only_if_another_command_has_come(
+    tracked, client, monkeypatch, is_visited
+):
+    reads, read, run = [], SweepRuns.read, pipeline.Executor.run
+
+    def run_beside_another(*arguments):
+        tags = runs(client)["parent"].data.tags
+        if is_visited:
+            client.set_tag(runs(client)["parent"].info.run_id, VISIT_TAG, "another's")
+            client.create_run("1", tags=tags | {"sweep.run": "script a>b seed 1"})
+        return run(*arguments)
+
+    monkeypatch.setattr(SweepRuns, "read", lambda *given: reads.append(read(*given)))
+    monkeypatch.setattr(pipeline.Executor, "run", run_beside_another)
+    assert_agrees(client, tracked())
+    assert len(reads) == 1 + is_visited

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator.execution.runner import close_runners
 from tests.orchestrator.user_code.test_inputs import INLINE, SCORE, finals, put
 from tests.sweeps import QUICK_COMMAND, TOY, environment, run
 
@@ -189,3 +190,15 @@ def test_a_users_method_trains_on_two_workers_together(write, tmp_path):
     method = f"methods={write('m.py', text)}:Together"
     swept = run(tmp_path, TOY, "orders=a>b>c", method, "executor=train", "resources.workers=2")
     assert len(finals(swept)) == 1
+
+
+def test_a_sweep_works_after_one_that_was_interrupted_while_torch_loaded(sweep, write, monkeypatch):
+    def interrupt(connection):
+        raise KeyboardInterrupt
+
+    close_runners()
+    write("s.py", f"def train(state, task): return 5{SCORE}")
+    with monkeypatch.context() as meanwhile:
+        meanwhile.setattr("multiprocessing.connection.Connection.recv", interrupt)
+        assert sweep(*INLINE).status == 130
+    assert finals(sweep(*INLINE)) == {5}
