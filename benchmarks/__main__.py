@@ -2,7 +2,7 @@
 
 Runs the named benchmarks, or all that this machine can. Run it on an idle machine.
 
-  data=   holds seg/ and vqa/, the data roots of seg_cpu and vqa_cpu, and mnist/mnist.npz
+  data=   holds seg/ and vqa/, the data roots of seg_cpu and vqa_cpu, text/clinc150/ and mnist/
   work=   a new folder in which to keep the sweeps; by default they are thrown away
 
 Any other key=value goes to each sweep, such as model.size=32.
@@ -12,17 +12,24 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import engine, side_by_side, users_code
+from benchmarks import engine, side_by_side, small_jobs, users_code
 
 WITHOUT_DATA = [
     engine.stages,
     engine.planning,
+    small_jobs.nothing,
+    small_jobs.tutorial,
+    small_jobs.one_second,
+    small_jobs.large_store,
+    small_jobs.logging,
     users_code.commands,
     users_code.processes,
     users_code.tracing,
     users_code.large_checkpoints,
 ]
 WITH_DATA = [
+    small_jobs.clinc150,
+    small_jobs.stored,
     side_by_side.avalanche,
     side_by_side.seg_dino,
     side_by_side.one_point,

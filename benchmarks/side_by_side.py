@@ -1,7 +1,6 @@
 """A sweep against the same work done a run at a time. docs/speed.md gives the method."""
 
 import json
-import os
 import re
 import subprocess
 import sys
@@ -9,7 +8,7 @@ from statistics import fmean
 
 from scipy import stats
 
-from benchmarks.timing import CORES, REPOSITORY, peer, sweep
+from benchmarks.timing import CORES, REPOSITORY, peer, processor_seconds, sweep
 from orchestrator.wording import duration
 
 SAMPLED = min(max(4, 2 * CORES), 120)
@@ -35,9 +34,9 @@ def seg_dino(folder, data, overrides):
     """All three sides use one core, and are timed by their processor seconds."""
     study = ["study=seg_dino", f"data_root={data / 'seg'}", "methods=sequential", "seeds=43"]
     study += ["orders=all", "metrics=[]", *ON_ONE_CORE, *overrides]
-    began = _processor_seconds()
+    began = processor_seconds()
     ours = sweep(folder, *study)
-    fast, runs = _processor_seconds() - began, ours.plan["runs"]
+    fast, runs = processor_seconds() - began, ours.plan["runs"]
 
     sample = ours.table("runs").sample(12, random_state=0)
     _, [theirs] = peer("avalanche_peer", [[ours.out, *sample.order]])
@@ -60,20 +59,15 @@ def one_point(folder, data, overrides):
     study = [f"study={REPOSITORY / 'examples/digit_kinds.yaml'}", "methods=sequential"]
     study += [f"data_root={data / 'mnist/mnist.npz'}", *ON_ONE_CORE]
     study += ["tasks=plain,turned30,turned90,mirrored,inverted", "orders=balanced", "until.width=2"]
-    began = _processor_seconds()
+    began = processor_seconds()
     ours = sweep(folder, *study, *overrides)
-    between = _processor_seconds()
+    between = processor_seconds()
     command = [sys.executable, "-m", "benchmarks.avalanche_loop", ours.out, "2"]
     theirs = json.loads(subprocess.check_output(command, cwd=REPOSITORY))
-    fast, slow = between - began, _processor_seconds() - between
+    fast, slow = between - began, processor_seconds() - between
     yield "time to a mean within 1 point", f"{duration(fast)} against {duration(slow)}"
     yield "runs", f"{ours.plan['runs']} against {theirs['runs']}"
     yield "means", f"{ours.table('summary')['mean'][0]:.1f} and {theirs['mean']:.1f}"
-
-
-def _processor_seconds():
-    times = os.times()
-    return times.children_user + times.children_system
 
 
 def pa_ewc(folder, data, overrides):
@@ -92,9 +86,9 @@ def pa_ewc(folder, data, overrides):
 def ecsa(folder, data, overrides):
     """Both sides use one core, and are timed by their processor seconds."""
     study = ["study=vqa_cpu", f"data_root={data / 'vqa'}", "orders=all", *ON_ONE_CORE, *overrides]
-    began = _processor_seconds()
+    began = processor_seconds()
     ours = sweep(folder, *study)
-    fast, runs = _processor_seconds() - began, ours.table("runs")
+    fast, runs = processor_seconds() - began, ours.table("runs")
     # Only the first task is trained on, and the tasks differ in size.
     sample = runs.groupby(runs.order.str.split(">").str[0]).sample(1, random_state=0)
     _, theirs = peer("uncached_peer", [[ours.out, "sweep", *sample.order]])

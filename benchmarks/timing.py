@@ -50,10 +50,10 @@ class Timed:
         return next((when, text) for when, text in self.lines if words in text)
 
 
-def sweep(folder, *arguments):
+def sweep(folder, *arguments, out="out"):
     """The store is the folder's, so a new folder starts cold."""
     folder.mkdir(parents=True, exist_ok=True)
-    command = [sys.executable, "-u", "-m", "orchestrator.sweep", *arguments, "out=out"]
+    command = [sys.executable, "-u", "-m", "orchestrator.sweep", *arguments, f"out={out}"]
     began, lines, peak = time.monotonic(), [], 0
     process = subprocess.Popen(
         command,
@@ -71,7 +71,7 @@ def sweep(folder, *arguments):
                 peak = 1024 * int(most[1])
     if process.wait():
         sys.exit(f"The sweep failed: see {log.name}")
-    return Timed(folder / "out", time.monotonic() - began, lines, peak, _work(folder / "store"))
+    return Timed(folder / out, time.monotonic() - began, lines, peak, _work(folder / "store"))
 
 
 def _work(store):
@@ -80,6 +80,11 @@ def _work(store):
         for kind, _, method, task, _, seconds in json.loads(file.read_text()):
             work[kind] += seconds * (not method and not task)
     return work
+
+
+def processor_seconds():
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def peer(module, jobs):
