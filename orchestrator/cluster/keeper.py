@@ -36,23 +36,19 @@ def start(folder: str, cores: str, gpus: str, object_store: str, host: str | Non
         return Node(options, head=True, shutdown_at_exit=False, ray_init_cluster=True)
 
 
-def processes() -> set[psutil.Process]:
-    """Ray's servers, and their agents and workers. Supervisors end what those have started."""
-    servers = psutil.Process().children()
-    return {*servers, *(child for server in servers for child in server.children())}
-
-
 if __name__ == "__main__":
     signal.signal(signal.SIGTERM, lambda *signal_and_frame: None)  # Slurm sends it to all of a job.
-    started: set[psutil.Process] = set()
+    started: list[psutil.Process] = []
     try:
         node = start(*sys.argv[1:])
-        started = processes()  # If their parent dies, the agents try for minutes to report that.
+        # The servers, and agents that would try for minutes to report the servers' death. Workers
+        # come later, and end by themselves once they have cleared up.
+        started = psutil.Process().children(recursive=True)
         with suppress(BrokenPipeError):
             print(node.gcs_address, flush=True)
         sys.stdin.read()
     finally:
-        for process in (started := started | processes()):
+        for process in started:
             with suppress(psutil.Error):
                 process.kill()  # psutil first checks that the id has not been given to another.
         psutil.wait_procs(started, timeout=0.1)  # The dead that are not our children linger.

@@ -59,7 +59,7 @@ def main(journal: str, program: "Callable[[], object]") -> None:
     _thread.start_new_thread(_end_all_when_told, (woken, workspace))
     status = _wait_for_all(process, tracer, wake)
 
-    if select.select([0], [], [], 0)[0] and not os.read(0, 1):
+    if _worker_has_died():
         import shutil
 
         shutil.rmtree(workspace, ignore_errors=True)
@@ -99,6 +99,14 @@ def _wait_for_all(program: int, tracer: Tracer | None, wake: int) -> int:
         elif process == program:
             exit_status = os.waitstatus_to_exitcode(status)
             os.write(wake, b"\0")
+
+
+def _worker_has_died() -> bool:
+    """It may have asked to stop just before."""
+    while select.select([0], [], [], 0)[0]:
+        if not os.read(0, 1):
+            return True
+    return False
 
 
 def _end_all_when_told(woken: int, workspace: str) -> None:

@@ -235,7 +235,7 @@ def test_tpe_prunes_resumes_and_is_the_same_on_ray(sweep, tmp_path, monkeypatch)
 
     resumed = run(tmp_path, TOY, *TPE, "executor=ray", f"journal={tmp_path / 'journal'}")
     assert resumed.scores == whole.scores, resumed.said
-    assert len((tmp_path / "journal").read_text().split()) == 27
+    assert len((tmp_path / "journal").read_text().split()) == 2 * 27  # The trials, and the test
     kept = optuna.load_study(study_name=None, storage=database).trials
     assert [each.params["ideal"] for each in kept] == pytest.approx(list(points.ideal))
 
