@@ -133,7 +133,7 @@ class Files:
         """Those of `entries`. On a disk this is many times quicker, since it reads no sizes."""
 
         def attempt() -> list[str]:
-            with suppress(FileNotFoundError):
+            with suppress(FileNotFoundError, NotADirectoryError):
                 return os.listdir(self._path(folder))  # noqa: PTH208
             return []
 
