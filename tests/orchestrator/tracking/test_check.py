@@ -103,9 +103,9 @@ def test_a_store_that_cannot_work(refusal, monkeypatch, tmp_path, uri, advice):
 
 
 def test_a_folder_works_for_those_who_allow_it(tracked, monkeypatch):
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", "runs")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "allowed")  # MLflow remembers a store once opened.
     monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
-    assert tracked().said.endswith("MLflow   runs, experiment mine\n")
+    assert tracked().said.endswith("MLflow   allowed, experiment mine\n")
 
 
 def test_a_database_that_became_read_only(tracked, database, monkeypatch):
