@@ -18,7 +18,7 @@ from ray._private.parameter import RayParams
 
 
 def start(folder: str, cores: str, gpus: str, object_store: str, host: str | None = None) -> Node:
-    """As `ray.init()` does, but for three processes that a sweep has no use for."""
+    """As `ray.init()` does, but without the autoscaler, the log monitor and the dashboard."""
     options = RayParams(
         node_ip_address=host,
         num_cpus=int(cores),
@@ -27,7 +27,7 @@ def start(folder: str, cores: str, gpus: str, object_store: str, host: str | Non
         temp_dir=folder,
         no_monitor=True,
         include_log_monitor=False,
-        # Tune's trials ask for an environment, so a worker that was started ahead gets none.
+        # Tune's trials have a runtime environment, so no worker that was started ahead gets one.
         _system_config={"enable_worker_prestart": False, "prestart_worker_first_driver": False},
     )
     # Even with the dashboard off, Ray starts its server, which asks the cloud's metadata addresses
@@ -51,5 +51,5 @@ if __name__ == "__main__":
         for process in started:
             with suppress(psutil.Error):
                 process.kill()  # psutil first checks that the id has not been given to another.
-        psutil.wait_procs(started, timeout=0.1)  # The dead that are not our children linger.
+        psutil.wait_procs(started, timeout=0.1)  # Brief, since an orphan stays as a zombie.
         shutil.rmtree(sys.argv[1], ignore_errors=True)

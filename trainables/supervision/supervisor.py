@@ -26,7 +26,7 @@ if __package__:
 else:
     from tracer import Tracer, libc, stop_at_paths  # type: ignore[no-redef]
 
-TYPE_CHECKING = False
+TYPE_CHECKING = False  # `typing` is slow to import.
 if TYPE_CHECKING:
     from collections.abc import Callable
 
