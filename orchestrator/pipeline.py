@@ -117,7 +117,7 @@ class Loop:
     """The one loop over a sampler's batches."""
 
     def __init__(self, sampler: Sampler, store: Store, clock: Clock) -> None:
-        self._sampler, self._store, self._clock = sampler, store, clock
+        self._sampler, self._clock = sampler, clock
         self._lock, self.index = threading.Lock(), Index(store)
         self._round = self._ask_and_plan()
         assert self._round
@@ -154,7 +154,7 @@ class Loop:
             return self._sampler.result(self._round.scored() if self._round else ())
 
     def plan(self, graphs: Iterable[Graph]) -> list[Plan]:
-        return [make_plan(graph, self._store, index=self.index) for graph in graphs]
+        return [make_plan(graph, self.index.store, index=self.index) for graph in graphs]
 
     def _ask_and_plan(self, scored: Sequence[ScoredGraph] | None = None) -> Round | None:
         batch = self._sampler.ask(scored)

@@ -43,11 +43,11 @@ def make_plan(
     graph: Graph, store: Store, only: Node | None = None, index: Index | None = None
 ) -> Plan:
     """With `only`, the plan is to have that state's checkpoint, and to score nothing."""
-    plan = _plan(graph, store, only, index or Index(store))
+    plan = _plan(graph, only, index or Index(store))
     # Since the index was listed, another sweep may have stored what seems lost or undone.
     if index and (plan.superseded or any(store.records(_first_undone(plan)).values())):
         index.list_again()
-        return _plan(graph, store, only, index)
+        return _plan(graph, only, index)
     return plan
 
 
@@ -57,8 +57,8 @@ def _first_undone(plan: Plan) -> list[str]:
     return [node.key for node in undone if all(one.key in plan.recorded for one in node.inputs)]
 
 
-def _plan(graph: Graph, store: Store, only: Node | None, index: Index) -> Plan:
-    scores = index.scores(graph.nodes)
+def _plan(graph: Graph, only: Node | None, index: Index) -> Plan:
+    store, scores = index.store, index.scores(graph.nodes)
     recorded = index.recorded & {*graph.nodes, *graph.preparations}
     done = [node for key, node in graph.nodes.items() if key in recorded or key in scores]
     keys = {one.key for node in done if node.prefix for one in (node, *node.inputs)}

@@ -11,7 +11,7 @@ from orchestrator.planning.nodes import Run
 from orchestrator.results.outcomes import Result, Search
 from orchestrator.results.tables import design_of, planned_table, run_table, score_table
 from orchestrator.results.trials import Trial
-from orchestrator.statistics import split_into_arms, summarise
+from orchestrator.statistics import split_into_arms
 from orchestrator.statistics.scores import BLOCK_COLUMN, HEADLINE, RUN, SCORES, better_sign
 from orchestrator.study import Study
 from orchestrator.study.fields import dotted, plain
@@ -91,8 +91,12 @@ def _view_of_runs(scored: ScoredGraph, benchmark: str, logged: Collection[str]) 
         metric = scored.graph.study.problem.metric
         methods = split_into_arms(score_table(scored), metric, design=design_of(scored))
         in_mean = {run for method in methods for run in _identities(method.runs[method.in_mean])}
-        under, rows = f"{benchmark}/" if benchmark else "", summarise(methods).itertuples()
-        means = [(f"{under}{row.method}/{row.score}", row.mean, 0) for row in rows]
+        under = f"{benchmark}/" if benchmark else ""
+        means = [
+            (f"{under}{method.name}/{score}", method.sample(score).mean, 0)
+            for method in methods
+            for score in SCORES
+        ]
     new = [run for run in runs if _name(run, benchmark) not in logged]
     children = [
         Child(name, "", {}, _tags(scored, run, in_mean), None)

@@ -193,6 +193,15 @@ def test_one_folder_takes_a_further_benchmark_and_a_failing_one_costs_no_other(s
     assert not [*third.out.glob("trials.csv"), *third.out.glob("tables/tuning.*")]
 
 
+def test_a_study_that_is_only_tuned_has_the_verdict_of_a_plain_sweep(sweep):
+    swept = sweep(TOY, "count=2", "seeds=1,2", "tune.runs=2", "tune.settings.ideal=[1,3,5]")
+    assert swept.status == 0, swept.said
+    [part] = parts_of(swept.out)
+    verdict = (swept.out / "verdict.md").read_text()
+    assert (part / "verdict.md").read_text().strip() in verdict
+    assert "benchmark" not in verdict
+
+
 def test_a_script_and_a_command_are_tuned_side_by_side(sweep, table):
     Path("mine.py").write_text(
         "METRIC = 'accuracy'\n"
