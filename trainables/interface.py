@@ -229,6 +229,11 @@ class Problem(Settings, ABC):
     uses_torch: ClassVar[bool] = True
     """If not, its states are `Folder`s, and its workers neither load torch nor seed it."""
 
+    @property
+    def tells_task(self) -> bool:
+        """Whether every method's scores have the help of knowing an item's task."""
+        return self.needs_task
+
     @abstractmethod
     def task_names(self) -> list[str]:
         """The tasks that a study may choose from. Reads no data."""

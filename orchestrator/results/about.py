@@ -89,7 +89,7 @@ def about_sweep(sweep: SweepInfo, scored: ScoredGraph) -> About:
         labels=study.settings.labels,
         baselines=[name for name, method in methods.items() if method.is_trivial],
         references=[name for name, method in methods.items() if method.is_reference],
-        told_the_task=[] if study.problem.needs_task else told,
+        told_the_task=[] if study.problem.tells_task else told,
         trusted_seeds=trusted_seeds(study),
         description=study.settings.description,
         compare_with=study.settings.compare_with,

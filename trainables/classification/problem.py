@@ -35,6 +35,11 @@ class Classification(ClassificationSettings):
     def needs_task(self) -> bool:  # type: ignore[override]
         return self.scenario != "class"
 
+    @property
+    def tells_task(self) -> bool:
+        """In the domain setting, the task serves only to name a predicted class."""
+        return self.scenario == "task"
+
     def task_names(self) -> list[str]:
         if not self.groups and self._dataset.tasks and (doubt := self.doubt_about((), ())):
             raise InputError(doubt)

@@ -128,6 +128,14 @@ def test_a_sweep_records_who_is_told_the_task(sweep, tells_all):
     assert (swept.status, "told (reference)" in swept.said) == (0, not tells_all)
 
 
+@pytest.mark.parametrize("scenario", ["class", "domain", "task"])
+def test_packnet_is_ranked_only_where_every_method_is_told_the_task(sweep, scenario):
+    digits = ["problem=digits", "groups.a=0,1", "groups.b=2,3", "orders=a>b", "train.epochs=1"]
+    here = ["executor=inline", "mlflow.enabled=false", "resources.gpus=0"]
+    swept = sweep(*digits, *here, "methods=sequential,packnet", f"scenario={scenario}")
+    assert (swept.status, "packnet (reference)" in swept.said) == (0, scenario != "task")
+
+
 def folder(name, table, **study):
     Path(name).mkdir()
     table.to_csv(f"{name}/scores.csv", index=False)
