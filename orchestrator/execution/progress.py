@@ -21,7 +21,7 @@ MAX_CAUSES = 5
 
 
 class Progress:
-    """A round with a `title` is one of many, and leaves neither a bar nor a line."""
+    """A round with a `title` is one of many, and leaves no bar behind."""
 
     def __init__(self, nodes: int, trainings: int, title: str) -> None:
         self._nodes, self._trainings, self._title = nodes, trainings, title
@@ -58,7 +58,7 @@ class Progress:
         if self._on_terminal:
             self._bar.n = self._done
             self._bar.set_description_str(self._text())
-        elif mark > self._parts_shown and not self._title and now > self._began + QUIET_SECONDS:
+        elif mark > self._parts_shown and now > self._began + QUIET_SECONDS:
             self._parts_shown = mark
             say(self.line)
 
