@@ -11,6 +11,7 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 from orchestrator.study.fields import plain
 from orchestrator.study.schema import SweepSettings
 from trainables import PROBLEMS, Method, Problem, Settings, default_of
+from trainables.user_code.command.settings import Command
 
 PAGE = Path(__file__).with_name("settings.md")
 INTRODUCTION = """\
@@ -57,6 +58,10 @@ def problem_sections(problems: dict[str, type[Problem]]) -> Iterator[str]:
         else:
             yield "### " + as_code(group) + "\n"
         yield table(group_rows)
+
+    yield "### `command`\n"
+    yield "[Sweep any training program](commands.md) explains these.\n"
+    yield table(list(rows(Command, "command.")))
 
     yield "### The methods of each problem\n"
     lines = [f"- `{name}`: {as_code(problem.methods)}\n" for name, problem in problems.items()]
