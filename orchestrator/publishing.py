@@ -15,11 +15,13 @@ from orchestrator.planning.timings import Timings, timings_file
 from orchestrator.report import Report, find, make_report, write_report
 from orchestrator.report.benchmarks import page_as_text, summed_up
 from orchestrator.report.extras import extras_of
+from orchestrator.report.formats import listing
 from orchestrator.report.narrator import for_terminal
 from orchestrator.report.settings import of_search
 from orchestrator.report.tuning import of_tuning
 from orchestrator.results.about import About, about_sweep
 from orchestrator.results.folder import (
+    OPTIONAL_TABLES,
     benchmark_folder,
     chosen_folder,
     write_plan,
@@ -51,7 +53,7 @@ def publish(
     """Write the results folder. Returns what to say of the scores, and of the files."""
     store = index.store
     if result.search or sweep.study.is_experiment:
-        return _publish_in_parts(out, sweep, result, summary, store)
+        return _publish_in_parts(out, sweep, result, summary, index)
     if not result.scored.graph.runs:
         raise InputError(
             "the budget ended before one order was finished for every method and seed. The "
@@ -93,16 +95,20 @@ def describe_work(out: Path, summary: ExecutionSummary) -> str:
 
 
 def _publish_in_parts(
-    out: Path, sweep: SweepInfo, result: Result, summary: ExecutionSummary, store: Store
+    out: Path, sweep: SweepInfo, result: Result, summary: ExecutionSummary, index: Index
 ) -> tuple[str, str]:
     """Each benchmark, or a search's chosen trial in each variant, ends as a sweep of its own.
 
     Those lie in folders inside this one, whose tables are theirs with more columns.
     """
+    search, store = result.search, index.store
     write_logs(out, [], summary, store)
-    search, trials = result.search, write_trials(out, result)
+    if result.tested or search:  # Else any results in the folder stay whole, with their trials.
+        write_trials(out, result)
+    if not (result.tested or summary.failures):
+        raise InputError("choosing settings needs every task's validation score: no trial had that")
     if not result.tested:
-        return "", f"Every trial failed, so nothing was tested.\nTrials   {trials}"
+        return "", "Every trial failed, so nothing was tested."
     write_plan(out, sweep)
     commands = [sweep.study.command]
     if search and search.chosen:
@@ -111,13 +117,19 @@ def _publish_in_parts(
     parts, tables = {}, {}
     for name, scored in result.tested.items():
         folder = (chosen_folder if search else benchmark_folder)(Path(), name)
-        notes = [*result.ending, *(sweep.notes if search else notes_of(scored.graph.study))]
-        own = sweep._replace(id=scored.graph.id, study=scored.graph.study, notes=notes)
+        study, costs = scored.graph.study, costs_of_finished(scored, 0, index)
+        notes = [*result.ending, *(sweep.notes if search else notes_of(study))]
+        asked = study if search else sweep.study.each_benchmark[name]
+        if left_out := [method for method in asked.methods if method not in study.methods]:
+            notes.append(f"Every trial of the tuning failed for {listing(left_out)}.")
+        own = SweepInfo(scored.graph.id, study, sweep.compute, costs, notes)
         write_plan(out / folder, own)
         # The plan's savings are the whole's, so this report gives only what was spent.
         about = replace(about_sweep(own, scored), compute={}, commands=commands)
         benchmark = name if search or sweep.study.benchmarks else ""  # It may only be tuned.
-        about = replace(about, title=name or about.title, benchmark=benchmark)
+        about = replace(
+            about, title=name or about.title, benchmark=benchmark, unfinished=bool(left_out)
+        )
         parts[folder], tables[name] = _write_results(out / folder, about, scored, summary, store)
         tables[name]["summary"] = parts[folder].findings.summary
         write_report(out / folder, parts[folder], only=["summary.csv"] if search else None)
@@ -153,6 +165,8 @@ def _publish_in_parts(
 def _write_results(
     out: Path, about: About, scored: ScoredGraph, summary: ExecutionSummary, store: Store
 ) -> tuple[Report, Tables]:
+    for name in OPTIONAL_TABLES:  # An earlier command's would pass for this one's.
+        (out / name).unlink(missing_ok=True)
     tables = make_tables(scored, store)
     items = write_items(out / "items.parquet", scored, store)
     warnings = [

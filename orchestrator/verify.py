@@ -40,8 +40,8 @@ from orchestrator.planning.costs import estimate
 from orchestrator.planning.graph import Graph
 from orchestrator.planning.nodes import Compute, RunSpec
 from orchestrator.planning.plan import make_plan
-from orchestrator.results.folder import MANIFEST, parts_of, write_scores
-from orchestrator.results.reading import read_scores
+from orchestrator.results.folder import CHOSEN, MANIFEST, benchmark_folder, parts_of, write_scores
+from orchestrator.results.reading import read_by_benchmark, read_scores
 from orchestrator.results.stored import load_recorded_study
 from orchestrator.results.tables import make_tables
 from orchestrator.statistics.replication import shifts
@@ -75,22 +75,34 @@ def main(arguments: Sequence[str]) -> int:
     ours = [argument for argument in typed if argument.startswith("sample=")]
     sample, settings = read_options(Options, ours).sample, [one for one in typed if one not in ours]
     statuses = []
-    for folder in parts_of(top) or [top]:
+    for name, folder, scores in _parts(top):
+        prefix = f"benchmarks.{name}."
+        if f"benchmarks.{name}=null" in settings:
+            continue
+        own = [one.removeprefix(prefix) for one in settings]
+        own = [one for one in own if not (name and one.startswith("benchmarks."))]
         print(folder)
         # A benchmark whose data is not here does not cost the others.
-        statuses.append(run_command(partial(_verify, folder, sample), settings))
+        statuses.append(run_command(partial(_verify, folder, scores, sample), own))
         if statuses[-1] == INTERRUPTED:
             return INTERRUPTED
-    worst = max(statuses, key=[*VERDICTS].index)
+    worst = max(statuses, key=[*VERDICTS].index, default=BAD_INPUT)
     print("No score was compared." if sample == 0 else VERDICTS[worst])
     return worst
 
 
-def _verify(folder: Path, sample: int | None, settings: Sequence[str]) -> int:
+def _parts(top: Path) -> Iterator[tuple[str, Path, pd.DataFrame]]:
+    """Each one's benchmark, folder and scores. An experiment's are those of its main table."""
+    if not (top / "runs.csv").is_file():
+        raise InputError(f"{top} has no runs.csv, so its sweep has not ended with results")
+    for folder in parts_of(top) if (top / CHOSEN).exists() else [top]:
+        for name, scores in read_by_benchmark(folder / "scores.csv").items():
+            yield name, benchmark_folder(top, name) if name else folder, scores
+
+
+def _verify(folder: Path, before: pd.DataFrame, sample: int | None, settings: Sequence[str]) -> int:
     results = Results(folder)
-    if not (folder / "stages.csv").is_file():
-        raise InputError(f"{folder} has no stages.csv, so its sweep has not ended with results")
-    before, stages = read_scores(folder / "scores.csv"), results.table("stages")
+    stages = results.table("stages")
     with tempfile.TemporaryDirectory(prefix="sweep-verify-") as scratch:
         afresh = [f"orchestrator.store.path={scratch}/store", "orchestrator.keep=none"]
         study = load_recorded_study(folder, *settings, *afresh)

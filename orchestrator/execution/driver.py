@@ -328,7 +328,8 @@ class Driver:
         for lost in self._scheduler.fail(node):
             self._round.failed.add(lost.state if lost.kind == "score" and lost.state else lost)
         output = "".join(f"\n  | {line}" for line in outcome.output.splitlines())
-        if outcome.ends_sweep or self._cannot_score(node):
+        is_bad_trial = outcome.is_diverged and all(one.split == "val" for one in node.evaluations)
+        if outcome.ends_sweep or (self._cannot_score(node) and not is_bad_trial):
             self._fatal_errors.append(outcome.error + output)
             return
         if outcome.error not in self.summary.failures:

@@ -137,6 +137,7 @@ class Fault:
     is_lost_peer: bool = False
     is_lost_store: bool = False
     is_unrepeatable: bool = False
+    is_diverged: bool = False
 
     @staticmethod
     def of(error: BaseException, node: Node, store: Store) -> "Fault":
@@ -152,7 +153,8 @@ class Fault:
         bad_input = isinstance(error, InputError | StageTimeout)
         stops_all = isinstance(error, StoreError | UnsoundInput | Unrepeatable | OrderIgnored)
         fault.ends_sweep = stops_all or (isinstance(error, InputError) and node.kind == "prepare")
-        is_own = bad_input or isinstance(error, FloatingPointError)
+        fault.is_diverged = isinstance(error, FloatingPointError)
+        is_own = bad_input or fault.is_diverged
         fault.may_be_device = isinstance(error, CommandFailed | StoreError) or not is_own
         fault.error = str(error) if bad_input else f"{type(error).__name__}: {error}"
         # torch has a class for a GPU's memory, and only a message for the CPU's.

@@ -83,6 +83,7 @@ class Inputs:
         self._ignored = study.settings.ignore_changes
         self._names, self._lists = store.opened(), dict[str, list[Opened]]()
         self._revisions: dict[tuple[str, str], str] = {}
+        self._folders: dict[str, str] = {}
         self._now: dict[tuple[str, bool], str] = {}
         self._listings: dict[str, list[str]] = {}
         self._libraries = Libraries()
@@ -91,14 +92,20 @@ class Inputs:
         """What has caused revisions that have not run yet, for the plan."""
 
     def revised(self, scope: str, folder: str) -> str:
-        """The scope itself or the revision of it whose stages saw what is there now."""
+        """The scope itself or the revision of it whose stages saw what is there now.
+
+        One command line in two folders may be two programs, which only running them would show.
+        So the second folder to ask gets a scope apart, and keeps it.
+        """
         if (scope, folder) not in self._revisions:
-            current, differing = scope, dict[str, str]()
+            apart = digest([scope, folder])
+            current, differing = apart if self.of(apart) else scope, dict[str, str]()
             while latest := self._differences(self.of(current), folder):
                 current, differing = digest([current, latest]), latest
             if not self.of(current):
                 self.changed |= dict.fromkeys(f"the {name}" for name in differing)
-            self._revisions[scope, folder] = current
+            is_first = self._folders.setdefault(current, folder) == folder
+            self._revisions[scope, folder] = current if is_first else apart
         return self._revisions[scope, folder]
 
     def check(self, scopes: Iterable[str]) -> None:

@@ -24,7 +24,7 @@ from orchestrator.report.from_table import Options, claim, find_in_tables
 from orchestrator.results.about import About
 from orchestrator.results.folder import benchmark_folder, naming_a_full_disk
 from orchestrator.results.joining import read_benchmarks
-from orchestrator.results.reading import BENCHMARK, read_table
+from orchestrator.results.reading import read_table
 from orchestrator.study.fields import dotted, listed
 from orchestrator.study.help import setting_rows
 from orchestrator.study.layers import Layer
@@ -74,7 +74,7 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def _tabled(options: Options) -> Source:
-    apart = BENCHMARK not in (*options.settings, *options.ignore)
+    pooled = (*options.settings, *options.ignore)
     with tempfile.TemporaryDirectory() as folder:
         paths = _paths(options.scores) if options.scores else [Path(folder, "scores.csv")]
         paths = [path / "scores.csv" if (path / "plan.json").exists() else path for path in paths]
@@ -83,7 +83,7 @@ def _tabled(options: Options) -> Source:
         fetched = options.experiment and fetch(
             options.experiment, options.sweep or None, Path(folder)
         )
-        tables = read_benchmarks(paths, options.metric, options.check_studies, apart)
+        tables = read_benchmarks(paths, options.metric, options.check_studies, pooled)
         if "" not in tables:
             title = options.experiment or ", ".join(
                 path.resolve().parent.name if path.stem == "scores" else path.stem for path in paths

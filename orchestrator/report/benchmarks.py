@@ -73,7 +73,7 @@ class Overview:
             "better, and the best of a column is bold."
         )
         if (cells == "").any(axis=None):
-            caption += " An empty cell is a method that the benchmark lacks."
+            caption += " An empty cell is a method that was not run there."
         if self.references:
             caption += " A reference is not ranked."
         if not self.complete:

@@ -28,15 +28,8 @@ if TYPE_CHECKING:  # A dry run writes its plan without waiting for pandas.
 FORMAT = 1
 PLANNED = ("plan.json", "study.yaml", "planned_runs.csv")
 REPORT = ("report.html", "verdict.md", "methods.md", "summary.csv", "figures", "tables")
-TABLES = (
-    "scores.csv",
-    "runs.csv",
-    "stages.csv",
-    "costs.csv",
-    "predictions.csv",
-    "curves.csv",
-    "items.parquet",
-)
+OPTIONAL_TABLES = ("predictions.csv", "curves.csv", "items.parquet")
+TABLES = ("scores.csv", "runs.csv", "stages.csv", "costs.csv", *OPTIONAL_TABLES)
 BENCHMARKS = "benchmarks"
 CHOSEN = "chosen"
 """In a search's folder, the results of the chosen trial."""

@@ -1,7 +1,7 @@
 """The results of several sweeps in one report, unless they cannot be compared."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import fields
 from itertools import combinations
 from pathlib import Path
@@ -10,7 +10,7 @@ import pandas as pd
 
 from orchestrator.results.about import About
 from orchestrator.results.folder import benchmark_folder, parts_of
-from orchestrator.results.reading import SIDE_BY_SIDE, join_tables, read_by_benchmark, read_scores
+from orchestrator.results.reading import BENCHMARK, SIDE_BY_SIDE, join_tables, read_by_benchmark
 from orchestrator.results.stored import read_about, read_study
 from orchestrator.study.fields import dotted
 from orchestrator.study.schema import QUALIFIER, SweepSettings
@@ -28,12 +28,14 @@ DATA_NAMES = {
 
 
 def read_benchmarks(
-    paths: Sequence[Path], metric: str, check_studies: bool, apart: bool
+    paths: Sequence[Path], metric: str, check_studies: bool, pooled: Collection[str]
 ) -> dict[str, tuple[pd.DataFrame, About]]:
-    """Each benchmark's rows of these tables. Unless they are kept `apart`, there is one: ""."""
+    """Each benchmark's rows of these tables. If its column is `pooled`, there is one: ""."""
     parts: dict[str, dict[Path, pd.DataFrame]] = defaultdict(dict)
     for path in paths:
-        own = read_by_benchmark(path, metric) if apart else {"": read_scores(path, metric)}
+        # Of our tables with a part for each, only a search's has an about.json of its own.
+        column = "line" if (about := read_about(path)) and about.sweep else BENCHMARK
+        own = read_by_benchmark(path, metric, "" if column in pooled else column)
         # An experiment's table has no row of a benchmark whose every run failed.
         for folder in parts_of(path.parent):
             if "" not in own and not _has_rows(folder / "scores.csv"):
@@ -61,7 +63,7 @@ def _about_tables(
     for path, rows in tables.items():
         own = benchmark_folder(path.parent, benchmark) / "scores.csv"
         paths.append(own if benchmark and own.exists() else path)
-        if about := read_about(paths[-1], rows if benchmark else None):
+        if about := read_about(paths[-1], rows if paths[-1] != path else None):
             recorded.append(about)
     if len(paths) == 1 and recorded:
         return recorded[0]

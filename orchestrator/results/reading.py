@@ -37,17 +37,19 @@ def read_scores(path: Path, metric: str = "") -> pd.DataFrame:
     return _checked(path, _rows(path, metric))
 
 
-def read_by_benchmark(path: Path, metric: str = "") -> dict[str, pd.DataFrame]:
+def read_by_benchmark(
+    path: Path, metric: str = "", column: str = BENCHMARK
+) -> dict[str, pd.DataFrame]:
     """Each benchmark has tasks of its own. A table without that column is of one, named ""."""
     table = _rows(path, metric)
-    if BENCHMARK not in table:
+    if column not in table:
         return {"": _checked(path, table)}
-    _refuse(path, table.value[table[BENCHMARK] == ""], "the value {!r} has no benchmark")
+    _refuse(path, table.value[table[column] == ""], "the value {!r} has no benchmark")
     parts = {}
-    for name, own in table.groupby(BENCHMARK, observed=True):
+    for name, own in table.groupby(column, observed=True):
         # A column that only the other benchmarks fill is none of this one's.
         unused = [key for key in own if key not in REQUIRED_COLUMNS and (own[key] == "").all()]
-        own = own.drop(columns=[BENCHMARK, *unused])
+        own = own.drop(columns=[column, *unused])
         used = {key: own[key].cat.remove_unused_categories() for key in own.columns.drop("value")}
         parts[str(name)] = _checked(path, own.assign(**used))
     return parts

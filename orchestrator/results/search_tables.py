@@ -22,12 +22,12 @@ OTHER_COLUMNS = ("point", "state", "objective", "line", "counted", "replicate", 
 TAKEN_NAMES = set(map(plain_name, [*KNOWN_COLUMNS, *SCORES, *SUMMARY_COLUMNS, *OTHER_COLUMNS]))
 
 
-def write_trials(out: Path, result: Result) -> Path:
-    """Returns the table's file. Only a tuning's objectives over as many runs can be compared."""
+def write_trials(out: Path, result: Result) -> None:
+    """Only a tuning's objectives over as many runs can be compared."""
     if result.search:
         write_optuna_database(out, result.search)
-        write_table(file := out / "points.csv", trial_table(result.search))
-        return file
+        write_table(out / "points.csv", trial_table(result.search))
+        return
     (file := out / "trials.csv").unlink(missing_ok=True)
     rows = [
         {"benchmark": benchmark, "method": method, "trial": trial.number, "values": str(trial)}
@@ -37,7 +37,6 @@ def write_trials(out: Path, result: Result) -> Path:
     ]
     if rows:
         write_table(file, pd.DataFrame(rows))
-    return file
 
 
 def trial_table(search: Search) -> pd.DataFrame:

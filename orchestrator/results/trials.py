@@ -13,7 +13,7 @@ from orchestrator.results.tables import run_table, score_table
 from orchestrator.statistics.scores import BLOCK_COLUMN, better_sign
 from orchestrator.study.search_space import Values
 from orchestrator.study.space import Space
-from trainables import Direction, InputError, Json
+from trainables import Direction, Json
 
 
 @dataclass(frozen=True)
@@ -48,10 +48,9 @@ def judge(trial: Trial, variants: Mapping[str, ScoredGraph], space: Space) -> Tr
         for variant, scored in variants.items()
     }
     trial = replace(trial, scores=scores, runs=runs, scored=variants)
-    if not all(scored.is_all_complete() for scored in variants.values()):
+    has_gaps = any(table[space.score].isna().any() for table in runs.values())
+    if has_gaps or not all(scored.is_all_complete() for scored in variants.values()):
         return replace(trial, state="failed", objective=math.nan)
-    if any(table[space.score].isna().any() for table in runs.values()):
-        raise InputError("a hyper-parameter search needs validation scores, and a task has none")
     objectives = [
         over_orders(table, space.score, space, study.direction) for table in runs.values()
     ]

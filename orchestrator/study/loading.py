@@ -64,6 +64,8 @@ def build_study(name: str, layers: Sequence[Layer], arguments: Sequence[str]) ->
     for benchmark, own in benchmark_layers(layers).items():
         if not TASK_NAME.fullmatch(benchmark):
             raise InputError(f"rename the benchmark '{benchmark}': it must do as a folder's name")
+        if benchmark.replace(" ", "_") in (other.replace(" ", "_") for other in benchmarks):
+            raise InputError(f"rename the benchmark '{benchmark}': another's name is too like it")
         try:
             benchmarks[benchmark] = _build(name, own, arguments)
         except InputError as error:

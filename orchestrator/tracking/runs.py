@@ -198,6 +198,12 @@ class SweepRuns:
         if parent.info.status != _status(means):
             self.client.set_terminated(parent.info.run_id, _status(means))
 
+    def give_up(self) -> None:
+        """Nothing was tested. Any runs, and any files in the folder, are an earlier command's."""
+        self.read()
+        if self.parent.info.status == "RUNNING":
+            self.client.set_terminated(self.parent.info.run_id, "FAILED")
+
     def _save_view(self) -> None:
         """The sweep's runs from the best down, which is what its link opens."""
         sweep, _, title, columns, sign = self.heading

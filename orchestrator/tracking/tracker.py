@@ -97,8 +97,10 @@ class Tracker:
                     out = chosen_folder(own.out, variant)
                     self._parents.append(SweepRuns(graph.study, heading, self._uri, own.name, out))
                     self._parents[-1].finish(partial(view_of, Result({"": scored})))
-            # Last, so that a finished search has a finished chosen trial.
-            own.finish(partial(view_of, result))
+            if search or result.tested:  # Last, so that its chosen trial has finished too.
+                own.finish(partial(view_of, result))
+            else:
+                own.give_up()
             lines = [self.where()]
         except Exception as error:
             lines = [

@@ -92,18 +92,26 @@ def test_a_run_that_fails_here_is_not_called_equal(sweep, verify):
     assert verify(out, "trouble=raise", "trouble_at=a>b")[0] == 1
 
 
-def test_every_folder_of_an_experiment_is_verified(sweep, verify, tmp_path):
+def test_a_searchs_chosen_trial_is_verified(sweep, verify):
     search = sweep(TOY, "count=2", "methods=careful", "space.settings.care=1,2").out
     status, said = verify(search)
     assert (status, str(search / "chosen") in said) == (0, True), said
 
-    (top := tmp_path / "top" / "benchmarks").mkdir(parents=True)
-    shutil.copy(search / "plan.json", top.parent)
-    for name in ("broken", "whole"):
-        shutil.copytree(search / "chosen", top / name)
-    (top / "broken" / "manifest.json").write_text("{")
-    status, said = verify(top.parent)
+
+def test_each_benchmark_of_the_main_table_is_verified_with_its_own_settings(sweep, verify):
+    out = sweep(TOY, "methods=plain", "benchmarks.two.count=2", "benchmarks.a b.count=1").out
+    status, said = verify(out, "benchmarks.two.trouble=raise", "benchmarks.two.trouble_at=a")
+    assert (status, said.count(" 0 are missing")) == (1, 1), said
+
+    (out / "benchmarks/two/manifest.json").write_text("{")
+    status, said = verify(out)
     assert (status, "is damaged" in said, "0 are missing" in said) == (2, True, True), said
+    shutil.rmtree(out / "benchmarks/two")
+    assert (verify(out)[0], verify(out, "benchmarks.two=null")[0]) == (2, 0)
+
+    scores = pd.read_csv(out / "scores.csv")
+    scores.assign(value=scores.value + 1).to_csv(out / "scores.csv", index=False)
+    assert verify(out, "benchmarks.two=null")[0] == 4
 
 
 @pytest.mark.parametrize("arguments", [[], ["absent"], ["."], ["out0"], ["out0", "sample=-1"]])

@@ -133,6 +133,7 @@ def test_a_method_whose_every_trial_fails_is_left_out(bench, table):
         ({"benchmarks": TWO | {"bad": {"extends": BASE, "cuont": 2}}}, "benchmark bad: unknown"),
         ({"benchmarks": TWO | {"far": {"extends": BASE, "store": "x"}}}, "another store.path"),
         ({"benchmarks": {"../up": {"extends": BASE}}}, "rename the benchmark"),
+        ({"benchmarks": dict.fromkeys(["a b", "a_b"], TWO["two"])}, "rename the benchmark"),
         ({"benchmarks": {"a": "digits"}}, "extends: digits"),
         ({"tune": {"settings": {"careful.count": [1, 2]}}}, "same for every method"),
         ({"benchmarks": TWO | {"bare": None}}, "unknown benchmark 'bare'"),

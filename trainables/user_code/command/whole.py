@@ -79,7 +79,7 @@ class WholeRun(CommandMethod):
 
     def _table(self, stage: Stage, out: Path) -> Table:
         order, metric, table = Order(stage.learned), self.command.metric, Table()
-        for run in self._runs(stage, out):
+        for run in (runs := self._runs(stage, out)):
             try:
                 run.check_order(order)
             except InputError as error:
@@ -97,6 +97,10 @@ class WholeRun(CommandMethod):
         for split in self.command.scored_splits:
             last = {task: table.get((split, len(order), task), {}) for task in (*order, SEEN)}
             if metric not in last[SEEN] and not all(metric in last[task] for task in order):
+                if any(run.split == split and metric in run.matrices for run in runs):
+                    raise FloatingPointError(
+                        f"a task's {split} {metric} after the last step is NaN or missing"
+                    )
                 names = sorted({name for metrics in last.values() for name in metrics})
                 raise InputError(
                     f"{self.command.scores} must hold every task's {split} {metric} after the last "
