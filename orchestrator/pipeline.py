@@ -36,7 +36,7 @@ from trainables import InputError
 class Ended(NamedTuple):
     out: Path
     succeeded: bool
-    """Whether every stage did."""
+    """Whether every stage did, and every tuning."""
 
     @property
     def exit_status(self) -> int:
@@ -105,12 +105,13 @@ def run_study(study: Study) -> Ended:
         scores, files = publish(out, sweep, loop.result(), summary, loop.index, sampler.grows)
         print(scores, describe_work(out, summary), files, sep="\n")
         print(tracker.finish())
-        if not summary.failures:
+        are_tuned = all(tuning.chosen for tuning in loop.result().tunings.values())
+        if succeeded := are_tuned and not summary.failures:
             stored = [ScoredGraph(graph, loop.index.scores(graph.nodes)) for graph in graphs]
             if study.is_experiment:  # The next command skips the tuning, which is stored.
                 stored = [*loop.result().tested.values()]
             mark_finished(out, study, stored, scores, files)
-    return Ended(out, not summary.failures)
+    return Ended(out, succeeded)
 
 
 class Loop:

@@ -10,6 +10,7 @@ Exit status: 0 equal, 3 within the noise, 4 different, 1 a stage failed, 2 bad i
 """
 
 import json
+import re
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -46,7 +47,7 @@ from orchestrator.results.stored import load_recorded_study
 from orchestrator.results.tables import make_tables
 from orchestrator.statistics.replication import shifts
 from orchestrator.statistics.scores import KEY_COLUMNS, RUN
-from orchestrator.wording import count
+from orchestrator.wording import check_names, count
 from trainables import InputError, Order, Settings, digest, setting
 
 WITHIN_NOISE, DIFFERENT = 3, 4
@@ -74,13 +75,16 @@ def main(arguments: Sequence[str]) -> int:
     top, typed = Results(arguments[0]).out, arguments[1:]
     ours = [argument for argument in typed if argument.startswith("sample=")]
     sample, settings = read_options(Options, ours).sample, [one for one in typed if one not in ours]
-    statuses = []
-    for name, folder, scores in _parts(top):
+    statuses, parts = [], [*_parts(top)]
+    named = (re.match(r"benchmarks\.([^.=]+)", one) for one in settings)
+    known = [name.partition(".")[0] for name, _, _ in parts]
+    check_names("benchmark", [found[1] for found in named if found], known)
+    for name, folder, scores in parts:
         prefix = f"benchmarks.{name}."
         if f"benchmarks.{name}=null" in settings:
             continue
         own = [one.removeprefix(prefix) for one in settings]
-        own = [one for one in own if not (name and one.startswith("benchmarks."))]
+        own = [one for one in own if not one.startswith("benchmarks.")]
         print(folder)
         # A benchmark whose data is not here does not cost the others.
         statuses.append(run_command(partial(_verify, folder, scores, sample), own))

@@ -74,8 +74,10 @@ class Guard:
     ours: Sequence[str]
     """The store's folders."""
     ignored: Sequence[str]
-    commands: str
-    """Their text, which may name variables as a program's does."""
+    commands: Mapping[str, str]
+    """For each scope, the text of its study's commands, which may name variables."""
+    pinned: Collection[str]
+    """See `Graph.pinned`."""
 
     @contextmanager
     def unchanged(self) -> Iterator[None]:
@@ -136,7 +138,8 @@ class Observer:
 
         sources = user_code.current().sources
         texts = {name: sources[name].text for name in trace.modules if name in sources}
-        code = [*map(self._scanned, [*texts.values(), guard.commands, *map(self._code_in, files)])]
+        programs = [*texts.values(), guard.commands[scope], *map(self._code_in, files)]
+        code = [*map(self._scanned, programs)]
         opened = Opened(folder=folder, place=project[1])
         opened.modules = {name: digest(texts[name]) for name in texts if name in guard.uncounted}
         names = {name for text in code for name in text.variables}
@@ -153,6 +156,8 @@ class Observer:
             before, name = access.before, user_code.shown(path)
             if not _reads_file(access) and (path in self._written or signature(path) != before):
                 written.add(path)
+            if scope in guard.pinned and path.endswith(".py"):
+                continue
             is_listed = before and before.is_folder and access.way == "read"
             if is_listed and (path in written or is_code(path)):
                 # Python and loggers list such a folder too, so only more of the same data counts.

@@ -60,7 +60,7 @@ class Provenance:
                 {new: folders[new] for new in folders.keys() - self._folders.keys()}
             )
             self._folders |= folders
-        commands = [one.command for one in study.methods.values() if isinstance(one, CommandMethod)]
+        texts = {plan.graph: _text_of_commands(plan.graph.study) for plan in plans}
         ours = [self._store.location, str(copy_of(self._store.location))]
         return Guard(
             dict(fingerprinted),
@@ -69,7 +69,8 @@ class Provenance:
             folders,
             [f"{folder}/" for folder in (*ours, *map(os.path.realpath, ours))],
             self._ignored,
-            " ".join(f"{one.run or one.train} {one.score}" for one in commands),
+            {scope: text for graph, text in texts.items() for scope in graph.scopes},
+            {scope for plan in plans for scope in plan.graph.pinned},
         )
 
     def accept(self, node: Node, outcome: Outcome, is_alone: bool) -> None:
@@ -117,3 +118,8 @@ class Provenance:
             key in self._planned for name, key in self._superseded.items() if name not in before
         ):
             raise InputError(TRAINED_ANEW)
+
+
+def _text_of_commands(study: Study) -> str:
+    commands = [one.command for one in study.methods.values() if isinstance(one, CommandMethod)]
+    return " ".join(f"{one.run or one.train} {one.score}" for one in commands)

@@ -13,15 +13,19 @@ class SeedWatch:
 
     def __init__(self, store: Store) -> None:
         self._store = store.without_retries()
-        self._twins: dict[tuple[str, str], dict[Node, None]] = {}
+        self._groups: dict[tuple[str, str, str], dict[Node, None]] = {}
+        """By study, method and task. Another trial's or benchmark's stage is no twin."""
+        self._twins: dict[Node, dict[Node, None]] = {}
         self._scores: Scores = {}
         self._warned: set[str] = set()
 
     def expect(self, plans: Sequence[Plan]) -> None:
         for plan in plans:
+            study = str(plan.graph.study.resolved)
             for node in plan.graph.nodes.values():
                 if node.is_first_fit:
-                    self._twins.setdefault((node.name, node.prefix[0]), {})[node] = None
+                    group = self._groups.setdefault((study, node.name, node.prefix[0]), {})
+                    group[node], self._twins[node] = None, group
                     self._scores.setdefault(node.key, plan.stored.scores.get(node.key, {}))
 
     def warning(self, state: Node, new_scores: Scores) -> str:
@@ -29,7 +33,7 @@ class SeedWatch:
         if state.key not in self._scores or state.name in self._warned:
             return ""
         self._scores[state.key] = self._scores[state.key] | new_scores[state.key]
-        for twin in self._twins.get((state.name, state.prefix[0]), ()):
+        for twin in self._twins.get(state, ()):
             if twin.seed != state.seed and self._are_alike(twin, state):
                 self._warned.add(state.name)
                 return (

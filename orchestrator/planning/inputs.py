@@ -91,7 +91,7 @@ class Inputs:
         self.changed: dict[str, None] = {}
         """What has caused revisions that have not run yet, for the plan."""
 
-    def revised(self, scope: str, folder: str) -> str:
+    def revised(self, scope: str, folder: str, is_command: bool) -> str:
         """The scope itself or the revision of it whose stages saw what is there now.
 
         One command line in two folders may be two programs, which only running them would show.
@@ -105,7 +105,7 @@ class Inputs:
             if not self.of(current):
                 self.changed |= dict.fromkeys(f"the {name}" for name in differing)
             is_first = self._folders.setdefault(current, folder) == folder
-            self._revisions[scope, folder] = current if is_first else apart
+            self._revisions[scope, folder] = apart if is_command and not is_first else current
         return self._revisions[scope, folder]
 
     def check(self, scopes: Iterable[str]) -> None:
@@ -172,7 +172,7 @@ class Inputs:
         for name, (seen, content) in opened.files.items():
             # A folder of logs is listed for a free name, and a log is sought before it is begun.
             is_output = name in written and (not seen or seen[0])
-            if not is_output and not (self._code.is_pinned and name.endswith(".py")):
+            if not is_output:
                 for found in _places_of(name, opened, folder):
                     yield "file", found, content, self._file(found, seen, content)
         for pattern, names in opened.listings.items():

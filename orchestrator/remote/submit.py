@@ -6,11 +6,13 @@ import shutil
 import subprocess
 import tarfile
 import tempfile
+from itertools import product
 from pathlib import Path
 
 from orchestrator.cli import BAD_INPUT, STAGES_FAILED, SUCCESS
 from orchestrator.execution.jobs import code_digest
-from orchestrator.results.folder import claimed
+from orchestrator.results.folder import OPTIONAL_TABLES, claimed, parts_of
+from orchestrator.results.reruns import SET_ASIDE, note_replaced_scores, set_scores_aside
 from orchestrator.store.files import extract
 from orchestrator.study import Study
 from orchestrator.study.commands import find_named_files
@@ -91,9 +93,23 @@ def _fetch(ssh: list[str], job: str, study: Study) -> Path:
             results = Path(folder, "results")
             extract(files, results)
         with claimed(study, json.loads((results / "plan.json").read_bytes())["sweep"]) as out:
-            (out / "failures.txt").unlink(missing_ok=True)
-            shutil.copytree(results, out, dirs_exist_ok=True)
+            _replace(out, results)
     return out
+
+
+def _replace(out: Path, results: Path) -> None:
+    """The head may never have had the earlier results that are here."""
+    import pandas as pd
+
+    set_scores_aside(out)
+    for part, name in product([results, *parts_of(results)], [*OPTIONAL_TABLES, "failures.txt"]):
+        (out / part.relative_to(results) / name).unlink(missing_ok=True)
+    its_history = shutil.ignore_patterns(SET_ASIDE, "scores.replaced-*")
+    shutil.copytree(results, out, ignore=its_history, dirs_exist_ok=True)
+    if (out / SET_ASIDE).exists():
+        scores = pd.read_csv(out / "scores.csv", dtype=str, na_filter=False)
+        for note in note_replaced_scores(out, scores):
+            print(f"Note: {note}")
 
 
 def _ssh(cluster: Path) -> list[str]:

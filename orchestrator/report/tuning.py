@@ -44,7 +44,10 @@ def _table(tunings: Tunings) -> Table:
 def _warnings(tunings: Tunings) -> Iterator[str]:
     named = {f"{method} on {benchmark}": tuning for (benchmark, method), tuning in tunings.items()}
     if failed := [name for name, tuning in named.items() if not tuning.chosen]:
-        yield f"Every trial failed for {listing(failed)}, so the table leaves that out."
+        yield (
+            f"Every trial failed for {listing(failed)}, or lacked a validation score, so the table "
+            "leaves that out."
+        )
     if at_edge := [name for name, tuning in named.items() if tuning.edges]:
         yield f"A chosen value is at the edge of those tried for {listing(at_edge)}."
 

@@ -139,7 +139,7 @@ def count_changed_scores(earlier: Path, scores: pd.DataFrame) -> int:
     except ValueError:  # It is no longer our table, as after saving it from a spreadsheet.
         return 0
     both = before.merge(
-        scores[KEY_COLUMNS].astype(str).assign(now=scores.value), "left", KEY_COLUMNS
+        scores[KEY_COLUMNS].astype(str).assign(now=scores.value.astype(float)), "left", KEY_COLUMNS
     )
     # A search's table has a row for each trial, so a score is changed if it matches none.
     same = (both.value == both.now).groupby([both[name] for name in REQUIRED_COLUMNS]).any()

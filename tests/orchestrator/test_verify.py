@@ -109,6 +109,8 @@ def test_each_benchmark_of_the_main_table_is_verified_with_its_own_settings(swee
     shutil.rmtree(out / "benchmarks/two")
     assert (verify(out)[0], verify(out, "benchmarks.two=null")[0]) == (2, 0)
 
+    assert "Did you mean 'two'" in verify(out, "benchmarks.tow.count=2")[1]
+
     scores = pd.read_csv(out / "scores.csv")
     scores.assign(value=scores.value + 1).to_csv(out / "scores.csv", index=False)
     assert verify(out, "benchmarks.two=null")[0] == 4

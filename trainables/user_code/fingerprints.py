@@ -22,6 +22,11 @@ def pins(classes: Iterable[type]) -> list[str]:
     ]
 
 
+def is_pinned(value: object) -> bool:
+    """Of a problem or a method. A script's problem has its version as a setting."""
+    return _is_pinned(type(value)) or bool(vars(value).get("version_"))
+
+
 def _is_pinned(cls: type) -> bool:
     """Whether a user's class sets its own `version`, which then stands for its files."""
     return not is_built_in(cls) and "version" in vars(cls)
@@ -51,9 +56,7 @@ def of_named(named: Any) -> list[str]:
 
 def of_pinned(module: str) -> str:
     """A pinned module is known by its path: without the text, nothing else tells it from a copy."""
-    code = current()
-    code.is_pinned = True
-    return code.sources[module].path
+    return current().sources[module].path
 
 
 def of_module(name: str) -> str:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 import sys
 import traceback
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, MutableMapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -28,7 +28,14 @@ from trainables.settings import InputError, Json
 from trainables.training.seeding import seeded
 from trainables.user_code.depends import unpack
 from trainables.user_code.released import History
-from trainables.user_code.sources import Source, gather, hides_library, is_reserved, is_users_file
+from trainables.user_code.sources import (
+    Source,
+    gather,
+    hides_library,
+    is_reserved,
+    is_users_file,
+    refuse_borrowing,
+)
 
 RUN_AS_COMMAND = (
     "To sweep a program as it is, in any language, use problem=command: see docs/commands.md."
@@ -49,8 +56,6 @@ class Code:
     """The fingerprint of each module that a key depends on."""
     uncounted: set[str] = field(default_factory=set)
     """The modules that might be imported, and that no key depends on."""
-    is_pinned: bool = False
-    """Whether a version stands for the text of any of the code."""
     named_in: dict[Any, set[str]] = field(default_factory=dict)
     """For each class or function that the study named, the modules that it was taken from."""
     history: History = field(default_factory=History)
@@ -64,6 +69,10 @@ class Code:
     """For each file or folder that a command names, the digests of what it holds, by name."""
     run_by: dict[tuple[Path, ...], tuple[set[Path], set[Path]]] = field(default_factory=dict)
     """What `code_run_by` found. A framework takes a second to read, and every seed asks."""
+    templates: dict[tuple[str, Path], Any] = field(default_factory=dict)
+    """Each `Config` by its name and folder, so that all of a search's trials have one text."""
+    script_paths: dict[str, set[str]] = field(default_factory=dict)
+    """By each script's module, the folders that importing it added to `sys.path`."""
     not_inputs: Sequence[str] = ()
     """The patterns of `ignore_changes=`, which do not count although a command names them."""
     files: dict[str, str] = field(default_factory=dict)
@@ -109,12 +118,12 @@ class Code:
         """Unpickling installs the copy, so that the user's classes can be unpickled after it."""
         return _unpickle, (self.plain(), self.folder, self.overwritten)
 
-    def restore_environment(self) -> None:
-        """Undo what importing it did, so that the next import starts as the first did."""
+    def restore_environment(self, variables: MutableMapping[str, str] = os.environ) -> None:
+        """Undo what importing it did, so that the next import or command starts as if alone."""
         for name, (before, after) in self.overwritten.items():
-            if os.environ.get(name) == after:
-                os.environ.pop(name, None)
-                os.environ.update({} if before is None else {name: before})
+            if variables.get(name) == after:
+                variables.pop(name, None)
+                variables.update({} if before is None else {name: before})
 
     def location_of(self, source: Source) -> str:
         """A module's `__file__`: in the copy of the working folder, with the files beside it."""
@@ -183,6 +192,7 @@ def begin() -> None:
         sys.modules.pop(name, None)
     _finder.imported.clear()
     _finder.code.restore_environment()
+    _hide_script_paths()
     fingerprinted.clear()
     _finder.code = Code(origin=str(Path.cwd()), folder=str(Path.cwd()))
 
@@ -271,6 +281,32 @@ def module(where: str) -> ModuleType:
         code.overwritten[variable] = first, os.environ.get(variable)
     code.modules[where] = name
     return _import(name, where)
+
+
+def script(path: str) -> tuple[ModuleType, ModuleType]:
+    """A script and the module that has its `score`. Other scripts' folders are out of its reach."""
+    code, is_new = current(), path not in current().modules
+    hidden = _hide_script_paths() if is_new else []
+    before = {*sys.path}
+    # What a script draws as it is imported, such as a split, must be the same on every worker.
+    with seeded("import"):
+        loaded = scoring = module(path)
+    if isinstance(beside := getattr(loaded, "score", None), str):
+        with seeded("import"):
+            scoring = module(str(Path(path).parent / beside))
+    if is_new:
+        code.script_paths.setdefault(loaded.__name__, {*sys.path} - before)
+        sys.path += hidden
+        if len(code.script_paths) > 1:
+            refuse_borrowing([*code.script_paths], code.sources, code.roots())
+    return loaded, scoring
+
+
+def _hide_script_paths() -> list[str]:
+    added = {folder for folders in current().script_paths.values() for folder in folders}
+    hidden = [folder for folder in sys.path if folder in added]
+    sys.path[:] = [folder for folder in sys.path if folder not in added]
+    return hidden
 
 
 def _import_name_and_roots(where: str) -> tuple[str, list[Path]]:

@@ -13,7 +13,6 @@ from typing import Any
 
 from trainables.interface import Problem
 from trainables.settings import AS_TEXT, InputError, Kind, setting
-from trainables.training.seeding import seeded
 from trainables.user_code import importing
 from trainables.user_code.importing import RUN_AS_COMMAND
 from trainables.user_code.made import made_class
@@ -27,13 +26,7 @@ MAX_SCRIPTS_CACHED = 16
 
 def script_problem(path: str) -> type[Script]:
     """The problem class of the script at `path`. Its `methods` hold the script's one method."""
-    # What a script draws as it is imported, such as a split, must be the same on every worker.
-    with seeded("import"):
-        script = scoring = importing.module(path)
-    if isinstance(beside := getattr(script, "score", None), str):
-        with seeded("import"):
-            scoring = importing.module(str(Path(path).parent / beside))
-    return _make_problem_class(script, scoring, path)
+    return _make_problem_class(*importing.script(path), path)
 
 
 def script_method(problem: type[Problem], path: str) -> type[ScriptMethod]:

@@ -87,6 +87,22 @@ def gather(name: str, roots: Sequence[Path], known: Mapping[str, Source]) -> dic
     return sources
 
 
+def refuse_borrowing(modules: list[str], sources: Mapping[str, Source], roots: list[str]) -> None:
+    """Raise if one of them would get another's module, where alone it gets a library or none."""
+    for module in modules:
+        source = sources[module]
+        modules += {*source.imports} - {*modules}
+        tops = {name.partition(".")[0] for name in _imported_names(source.text, "")}
+        for top in sorted(tops - {module, *source.imports}):
+            spec = _find_as_usual(top) or PathFinder.find_spec(top, roots)
+            path = sources[top].path if top in sources else spec and spec.origin
+            if not is_reserved(top) and is_users_file(path):
+                raise InputError(
+                    f"{source.path} imports {top}, and beside the other scripts it would get "
+                    f"{path}. Rename that, or compare them as commands."
+                )
+
+
 def is_reserved(package: str) -> bool:
     """Whether a top-level name is one of ours or of the standard library, and so not a user's."""
     return package in OUR_PACKAGES or package in sys.stdlib_module_names

@@ -8,7 +8,10 @@ import yaml
 from mlflow import MlflowClient
 
 from orchestrator import Results
+from orchestrator.remote.submit import _files_to_send, _replace
 from orchestrator.report.__main__ import main as report
+from orchestrator.study import load_study
+from orchestrator.study.tuning import studies_in
 
 HERE = ["executor=inline", "resources.gpus=0", "mlflow.enabled=false"]
 TRAIN = "sh train.sh {out} {method} {lr} {level} {seed} {task} {checkpoint}"
@@ -123,3 +126,37 @@ def test_a_report_of_a_search_keeps_its_benchmarks_apart(sweep, study):
         own = Results(swept.out / "chosen" / name).table("summary").query("score == 'final'")
         rows = again.query("benchmark == @name and score == 'final'")
         assert rows[columns].to_numpy().tolist() == own[columns].to_numpy().tolist()
+
+
+def test_a_template_is_read_once_and_sent_whole(study):
+    Path("exps").mkdir()
+    Path("exps/base").touch()
+    Path("exps/own").write_text("{lr}")
+    typed = study(tune={"settings": {"lr": [1, 2]}})
+    loaded = load_study([*typed, f"command.train={TRAIN} exps/own", "command.templates=exps"])
+    Path("exps/own").write_text("{lr} edited")
+    texts = {
+        own.methods["good"].command.identity("fit")["templates"][0] for own in studies_in(loaded)
+    }
+    assert (len(texts), "exps/base" in _files_to_send(loaded)) == (1, True)
+
+
+def test_a_benchmark_without_validation_scores_is_no_success(sweep, study):
+    typed = study(
+        tune={"runs": 2, "settings": {"lr": [1, 2]}},
+        benchmarks={"a": {"level": 1}, "b": {"level": 2}},
+    )
+    Path("train.sh").write_text(f'[ $4 = 2 ] && set -- "$1" $2 null $4 $5{PROGRAM}')
+    swept = sweep(*typed)
+    assert (swept.status, "lacked a validation score" in swept.said) == (1, True), swept.said
+    assert "same model" not in swept.said
+
+
+def test_results_from_a_cluster_replace_earlier_ones_as_a_rerun_does(sweep, study):
+    typed = study(methods=["good"], benchmarks={"one": {"level": 7}})
+    here, head = sweep(*typed), sweep(*typed, "level=8")
+    earlier, curves = here.scores, here.out / "benchmarks/one/curves.csv"
+    for _ in range(2):
+        _replace(here.out, head.out)
+        assert [file.read_text() for file in here.out.glob("scores.replaced*")] == [earlier]
+    assert (here.scores, curves.exists()) == (head.scores, False)

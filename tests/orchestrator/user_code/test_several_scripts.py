@@ -2,6 +2,7 @@
 
 import ctypes
 import io
+import json
 import os
 from pathlib import Path
 
@@ -146,3 +147,57 @@ def test_two_machines_stores_and_tables_are_joined_and_conflicts_named(
     assert report([f"{tables},{odd.out}/scores.csv", "out=clash"]) == 2
     said = "".join(capsys.readouterr())
     assert f"of {there.out}/scores.csv and 2 of {odd.out}/scores.csv give" in said
+
+
+LEVEL = "def train(state, task): return {}\ndef score(state, task): return LEVEL\n"
+APPENDS = "import sys; sys.path.append(__file__.rpartition('/')[0] + '/lib')\n"
+
+
+def project(files):
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+
+
+@pytest.mark.parametrize("methods", ["p/one.py,q/two.py", "q/two.py,p/one.py"])
+@pytest.mark.parametrize(
+    ("two", "words"),
+    [
+        (f"{APPENDS}from helper import LEVEL\n", "have one name"),
+        ("try: from local import LEVEL\nexcept ImportError: LEVEL = 20\n", "would get"),
+    ],
+)
+def test_no_script_gets_a_module_of_anothers(sweep, monkeypatch, methods, two, words):
+    monkeypatch.syspath_prepend("nowhere")  # So that sys.path is restored.
+    helpers = {"p/lib/helper.py": "LEVEL = 90", "q/lib/helper.py": "LEVEL = 20"}
+    one = f"{APPENDS}from helper import LEVEL\n"
+    project({"p/one.py": one + LEVEL, "q/two.py": two + LEVEL, "p/local.py": "", **helpers})
+    swept = sweep(f"methods={methods}", *QUICK)
+    assert (swept.status, words in swept.said) == (2, True), swept.said
+    assert sweep("problem=q/two.py", *QUICK, "tasks=a").table("runs").final[0] == 20
+
+
+def test_scripts_in_two_folders_keep_their_stages_as_benchmarks(sweep):
+    project({"p/one.py": f"LEVEL = 1\n{LEVEL}", "q/two.py": f"LEVEL = 2\n{LEVEL}", "data/x": ""})
+    settings, scripts = [*QUICK, "tasks=a", "data_root=data"], ["p/one.py", "q/two.py"]
+    for script in scripts:
+        assert sweep(f"problem={script}", *settings).status == 0
+    project({"table.yaml": "benchmarks: {one: {problem: p/one.py}, two: {problem: q/two.py}}"})
+    assert "to do      0 trainings" in sweep("study=table.yaml", *settings, "dry_run=true").said
+
+
+def test_a_benchmarks_version_and_variables_are_its_own(sweep, monkeypatch):
+    one = f"import os; os.environ['MODE'] = '90'; LEVEL = 1\n{LEVEL}"
+    run = """sh -c 'echo [[$((${MODE:-20} + $BONUS))]] > $0/scores.json' {out}"""
+    benchmarks = {
+        "one": {"problem": "one.py", "version": 1},
+        "two": {"problem": "two.py"},
+        "program": {"problem": "command", "command": {"run": run}},
+    }
+    project({"one.py": one, "two.py": f"exec(open('conf.py').read())\n{LEVEL}"})
+    project({"table.yaml": json.dumps({"benchmarks": benchmarks})})
+    for level in (1, 2):
+        project({"conf.py": f"LEVEL = {level}0"})
+        monkeypatch.setenv("BONUS", str(level))
+        swept = sweep("study=table.yaml", *QUICK, "tasks=a", report=True)
+        assert swept.table("runs").final.tolist() == [1, 10 * level, 20 + level], swept.said

@@ -12,6 +12,7 @@ from jinja2.sandbox import SandboxedEnvironment
 
 from trainables.hashing import is_clutter
 from trainables.settings import InputError
+from trainables.user_code.importing import current
 
 JINJA = ".j2"
 LISTS = ("order", "learned", "tasks", "classes")
@@ -32,7 +33,9 @@ class Config(NamedTuple):
 
     @staticmethod
     def read(name: str, folder: Path) -> "Config":
-        name = os.path.normpath(Path(name).expanduser())
+        name, known = os.path.normpath(Path(name).expanduser()), current().templates
+        if found := known.get((name, folder)):
+            return found
         if not (folder / name).exists():
             raise InputError(f"command.templates has {name}, which is not in {folder.absolute()}")
         files = filter(Path.is_file, [root := folder / name, *root.rglob("*")])
@@ -40,10 +43,10 @@ class Config(NamedTuple):
         paths = [str(Path(name, file)) for file in inside if not is_clutter(file)]
         # Latin-1 passes every byte on as it is.
         texts = {path: (folder / path).read_bytes().decode("latin-1") for path in paths}
-        found = frozenset(one for path in paths for one in _placeholders(path, texts[path]))
-        if not found:
+        placeholders = frozenset(one for path in paths for one in _placeholders(path, texts[path]))
+        if not placeholders:
             raise InputError(f"the template {name} has no placeholder. Is it saved as UTF-8?")
-        return Config(name, texts, found)
+        return known.setdefault((name, folder), Config(name, texts, placeholders))
 
     def named_by(self, word: str) -> str:
         """The path in a command's word, if that is this file or folder, or lies in it."""

@@ -95,6 +95,7 @@ class CommandMethod(Program):
         reads_data = line and "data_root" in line.placeholders
         reads = [problem.data_root] if problem.data_root and reads_data else []
         words += map(str, reads)  # All of it, since a word may be only the start of a file's name.
+        files.named_files(self.command.templates, folder)  # So that they can be sent whole
         certain, guessed = files.code_run_by(words, folder)
         if kind == "fit" and self.command.score:
             scoring = self._known_words(problem, "score", task, "test", seed)

@@ -14,6 +14,7 @@ from trainables.interface import Stage
 from trainables.settings import InputError
 from trainables.supervision import supervise
 from trainables.user_code.command.outputs import BOOKKEEPING, MAX_LINE_BYTES, rows_in
+from trainables.user_code.importing import current
 
 THREAD_VARIABLES = (
     *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS"),
@@ -85,6 +86,7 @@ def _supervise(words: Sequence[str], folder: Path, stage: Stage, output: int) ->
 def _environment(stage: Stage) -> dict[str, str]:
     # A program that uses Ray itself must not take ours for its own.
     variables = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+    current().restore_environment(variables)
     # Ray names a worker's one GPU. Without Ray, the stage has the first.
     gpu = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0]
     return {
