@@ -8,7 +8,7 @@ from statistics import fmean
 
 from scipy import stats
 
-from benchmarks.timing import CORES, REPOSITORY, peer, processor_seconds, sweep
+from benchmarks.timing import CORES, ENVIRONMENT, REPOSITORY, peer, processor_seconds, sweep
 from orchestrator.wording import duration
 
 SAMPLED = min(max(4, 2 * CORES), 120)
@@ -63,7 +63,7 @@ def one_point(folder, data, overrides):
     ours = sweep(folder, *study, *overrides)
     between = processor_seconds()
     command = [sys.executable, "-m", "benchmarks.avalanche_loop", ours.out, "2"]
-    theirs = json.loads(subprocess.check_output(command, cwd=REPOSITORY))
+    theirs = json.loads(subprocess.check_output(command, cwd=folder, env=ENVIRONMENT))
     fast, slow = between - began, processor_seconds() - between
     yield "time to a mean within 1 point", f"{duration(fast)} against {duration(slow)}"
     yield "runs", f"{ours.plan['runs']} against {theirs['runs']}"

@@ -21,6 +21,7 @@ from orchestrator.study import load_study
 from trainables import Stage
 
 REPOSITORY = Path(__file__).parents[1]
+ENVIRONMENT = {**os.environ, "PYTHONPATH": str(REPOSITORY)}
 CORES = len(os.sched_getaffinity(0))
 
 
@@ -58,7 +59,7 @@ def sweep(folder, *arguments, out="out"):
     process = subprocess.Popen(
         command,
         cwd=folder,
-        env={**os.environ, "PYTHONPATH": str(REPOSITORY)},
+        env=ENVIRONMENT,
         stdout=subprocess.PIPE,
         text=True,
     )

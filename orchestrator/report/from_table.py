@@ -147,15 +147,19 @@ def find_in_table(scores: pd.DataFrame, about: About, options: Options) -> Findi
         if left_out := methods[~scored].nunique():
             notes.append(f"Left out, with no {split} score: {count(left_out, 'setting')}.")
             scores = scores[scored]
-        if about.sweep:  # Nor are the seeds that chose it.
+        if about.sweep:  # Nor are seeds: some chose it, and others tested it.
             scores = scores[scores.seed.isin(scores.seed[scores.split == split])]
+            of_trials = ~scores.seed.isin(scores.seed[scores.split == "test"])
+            scores = scores[of_trials] if of_trials.any() else scores
     if not about.sweep and options.check_scale:
         _check_scale(scores[(scores.metric == metric) & (scores.split == split)])
     if "order_source" not in scores:
         scores = scores.assign(order_source=pd.Series("", scores.index, "category"))
     about = replace(about, metric=metric, split=split, settings=settings, notes=notes)
     about = replace(about, compare_with=options.compare_with or about.compare_with)
-    return find(without_repeats(scores, settings), about)
+    once = without_repeats(scores, settings)
+    # Two tables may list one run, and only one of them say which square it is in.
+    return find(once, about, planned=scores if len(once) < len(scores) else None)
 
 
 def _as_asked(scores: pd.DataFrame, about: About, options: Options) -> tuple[pd.DataFrame, About]:

@@ -26,6 +26,10 @@ def _sentences(findings: Findings) -> Iterator[str]:
     yield f"We report means over {coverage(findings)}."
     if squares := sample.layout.squares:
         yield f"The orders form {count(squares, 'random Latin square')}."
+    elif (
+        best.design == "balanced" and findings.design.has_groups and findings.design.block_size > 1
+    ):
+        yield "The orders are rows of an unfinished Latin square, and share its groups of classes."
     else:
         yield CHOSEN.get(best.design, "")
     yield further_runs(findings)

@@ -68,7 +68,7 @@ class Snapshots:
         for name, scored in result.tested.items():
             if len(scores := score_table(scored)):
                 about = about_sweep(self._sweep._replace(study=scored.graph.study), scored)
-                about = replace(about, unfinished=not scored.is_all_complete())
+                about = replace(about, unfinished=True)  # A sampler gives only what has ended.
                 if not name:  # Benchmarks have no one table until they end.
                     write_scores(self._out, scores, about)
                 if not self._stop.is_set():

@@ -16,7 +16,7 @@ from orchestrator.planning.graph import ScoredGraph
 from orchestrator.results.items import validation_items
 from orchestrator.results.outcomes import Search
 from orchestrator.results.tables import run_table, score_table
-from orchestrator.results.trials import Trial, over_orders
+from orchestrator.results.trials import Trial, judged_runs, over_orders
 from orchestrator.statistics.bootstrap import bootstrap_items
 from orchestrator.statistics.intervals import (
     ALPHA,
@@ -154,11 +154,13 @@ class Sensitivity:
             by_item = settings.paired_over == "items"
             items = validation_items(scored, runs, self._store) if by_item else {}
             for metric in dict.fromkeys([main, *settings.metrics]):
-                table = run_table(scored, scores, runs, "val", metric)
+                table = judged_runs(
+                    run_table(scored, scores, runs, "val", metric), scored, settings
+                )
                 mean = partial(over_orders, space=settings, direction=direction_in(scores, metric))
                 names = ["final", "forgetting", settings.score] if metric == main else ["final"]
                 for score in table[names].dropna(axis="columns"):
-                    by_seed = table.groupby("seed")[[*table]].apply(mean, score)
+                    by_seed = table.groupby("replicate")[[*table]].apply(mean, score)
                     own = items.get(metric) if score == "final" else None
                     found[variant, metric, score] = Score(mean(table, score), by_seed, own)
         return found

@@ -157,7 +157,8 @@ def _sensitivity(found: Sensitivity) -> Chart:
     if found.curves.margin.notna().any():
         caption += (
             f" Each interval is of the difference from {found.centre}. Where it holds that trial's "
-            "score, the difference may be noise. The intervals are not corrected for their number."
+            "score, the difference may be noise. The intervals speak only for these orders, and "
+            "are not corrected for their number."
         )
     return Chart(
         "sensitivity", "The score against each setting", caption, sensitivity_figure(found)

@@ -12,6 +12,7 @@ from orchestrator.results.about import About
 from orchestrator.results.folder import benchmark_folder, parts_of
 from orchestrator.results.reading import BENCHMARK, SIDE_BY_SIDE, join_tables, read_by_benchmark
 from orchestrator.results.stored import read_about, read_study
+from orchestrator.statistics.scores import RUN
 from orchestrator.study.fields import dotted
 from orchestrator.study.schema import QUALIFIER, SweepSettings
 from trainables import PROBLEMS, InputError, Json
@@ -59,12 +60,13 @@ def _about_tables(
     benchmark: str, tables: Mapping[Path, pd.DataFrame], check_studies: bool
 ) -> About:
     """What the tables' folders say of them, as far as it holds for them together."""
-    paths, recorded = [], []
+    paths, recorded, unfinished = [], [], False
     for path, rows in tables.items():
         own = benchmark_folder(path.parent, benchmark) / "scores.csv"
         paths.append(own if benchmark and own.exists() else path)
         if about := read_about(paths[-1], rows if paths[-1] != path else None):
             recorded.append(about)
+            unfinished |= about.unfinished or about.planned_runs > len(rows[RUN].drop_duplicates())
     if len(paths) == 1 and recorded:
         return recorded[0]
 
@@ -86,6 +88,7 @@ def _about_tables(
         told_the_task=gathered("told_the_task"),
         trusted_seeds=gathered("trusted_seeds"),
         commands=gathered("commands"),
+        unfinished=unfinished,
     )
 
 
@@ -108,6 +111,8 @@ def _differences(paths: Sequence[Path], refuse: bool) -> Iterator[str]:
 def _harm(name: str, values: tuple[Json, Json], shared: Sequence[str]) -> str:
     """Why two sweeps that differ so cannot be joined, if they cannot."""
     group = name.partition(".")[0]
+    if group == "restrict":
+        return "their means are over different orders"
     are_two_problems = name == "problem" and all(value in PROBLEMS for value in values)
     if are_two_problems or group not in (*RECIPE, *shared):
         return "they were not scored on the same data"
@@ -119,7 +124,10 @@ def _harm(name: str, values: tuple[Json, Json], shared: Sequence[str]) -> str:
 def _settings(study: Mapping[str, Json], methods: Sequence[str]) -> dict[str, Json]:
     """Those of the problem and of these methods. A script may choose its data in any method's."""
     every_method = study.get("methods", ())
-    of_sweep = {QUALIFIER, *(field.name for field in fields(SweepSettings))} - {"problem"}
+    of_sweep = {QUALIFIER, *(field.name for field in fields(SweepSettings))} - {
+        "problem",
+        "restrict",
+    }
     left_out = {*of_sweep, *every_method} - {*methods}
     settings = dotted({name: value for name, value in study.items() if name not in left_out})
     for method in every_method:

@@ -9,7 +9,7 @@ from typing import Literal
 import pandas as pd
 
 from orchestrator.planning.graph import ScoredGraph
-from orchestrator.results.tables import run_table, score_table
+from orchestrator.results.tables import design_of, run_table, score_table
 from orchestrator.statistics.scores import BLOCK_COLUMN, better_sign
 from orchestrator.study.search_space import Values
 from orchestrator.study.space import Space
@@ -44,7 +44,7 @@ def judge(trial: Trial, variants: Mapping[str, ScoredGraph], space: Space) -> Tr
     study = next(iter(variants.values())).graph.study
     scores = {variant: score_table(scored) for variant, scored in variants.items()}
     runs = {
-        variant: run_table(scored, scores[variant], split="val")
+        variant: judged_runs(run_table(scored, scores[variant], split="val"), scored, space)
         for variant, scored in variants.items()
     }
     trial = replace(trial, scores=scores, runs=runs, scored=variants)
@@ -57,12 +57,23 @@ def judge(trial: Trial, variants: Mapping[str, ScoredGraph], space: Space) -> Tr
     return replace(trial, objective=fmean(objectives))
 
 
+def judged_runs(runs: pd.DataFrame, scored: ScoredGraph, space: Space) -> pd.DataFrame:
+    """Those that the objective rests on. Each `replicate` gives one independent value of it."""
+    design = design_of(scored)
+    if space.over == "mean":  # As in the report
+        counts = runs[BLOCK_COLUMN].notna() if design.kind == "balanced" else design.counts(runs)
+        return runs.assign(replicate=runs.seed)[counts]
+    runs = design.with_replicates(runs)
+    has_every_order = runs.groupby("replicate").order.transform("nunique") == runs.order.nunique()
+    return runs.assign(replicate=runs.replicate.where(has_every_order))
+
+
 def over_orders(
     runs: pd.DataFrame, score: str, space: Space, direction: Direction | None = "maximize"
 ) -> float:
     """The mean over orders, or the worst, of each order's mean over seeds."""
     if space.over == "mean" and BLOCK_COLUMN in runs and runs[BLOCK_COLUMN].notna().any():
-        return runs[score][runs[BLOCK_COLUMN].notna()].mean()  # As in the report.
+        return runs[score].mean()  # An order that two squares drew counts twice.
     orders = runs.groupby("order")[score].mean()
     if space.over == "mean":
         return orders.mean()

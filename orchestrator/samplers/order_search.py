@@ -134,8 +134,8 @@ class OrderSearch(AdaptiveSampler):
         for run in (run for run in runs if run.seed == self._seed and scored.is_complete(run)):
             scores = score_table(scored, [run])
             own = scores[(scores.metric == metric) & (scores.split == "val")]
-            [matrix], [weights], _ = matrices_of(own, planned_table([run])[RUN])
-            self._models[run.method].observe(run.order, matrix, weights)
+            [matrix], [weights], [seen] = matrices_of(own, planned_table([run])[RUN])
+            self._models[run.method].observe(run.order, matrix, weights, seen)
 
     def _propose(self) -> list[Group]:
         """New orders for each method, taking turns between the worst and the best."""

@@ -90,11 +90,13 @@ class StoppingRule(AdaptiveSampler):
     def _analyse(self) -> tuple[float, tuple[int, int] | None]:
         """The widest interval as the report would give it, and the orders and seeds to try next."""
         study, design, samples = self.study, self.design, self._watched()
-        if not samples or not all(sample.estimate().components for sample in samples):
+        errors = [sample.estimate().components for sample in samples]
+        if not errors or not all(parts and min(part.df for part in parts) > 0 for parts in errors):
             return math.nan, None
         widths = [float(width_of(sample)) for sample in samples]
         tasks, had = len(study.tasks), samples[0].layout.shape[0]
         if design.has_own_seeds:
+            had = self.orders - len(design.orders)  # Two seeds may have drawn one order.
             sizes = balanced_sizes(samples, tasks, design.block_size, had, design.max_drawn)
         else:
             sizes = shared_seed_sizes(samples, tasks, design.max_drawn)

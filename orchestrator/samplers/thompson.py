@@ -39,13 +39,22 @@ class ThompsonSampling:
         self._model = ScoreModel(allowed.tasks, seed)
         self._generator = random.Random(seed)
 
-    def observe(self, order: Order, matrix: np.ndarray, weights: np.ndarray | None = None) -> None:
+    def observe(
+        self,
+        order: Order,
+        matrix: np.ndarray,
+        weights: np.ndarray | None = None,
+        seen: np.ndarray | None = None,
+    ) -> None:
         """`matrix` is [step, position], from the untrained model on, with NaN for no score."""
         self.tried.add(order)
-        self._model.observe(order, matrix)
-        score = matrix_scores(matrix[None], self.direction, weights)[self.score][0]
+        score = matrix_scores(matrix[None], self.direction, weights, seen)[self.score][0]
         if not np.isnan(score):
             self.scores[order] = float(score)
+        if seen is not None and np.isnan(matrix).all():  # Some logs have no score for each task.
+            matrix = matrix.copy()
+            matrix[1:] = seen[:, None]
+        self._model.observe(order, matrix)
 
     def extreme(self, sign: int) -> Order:
         return max(self.scores, key=lambda order: sign * self.scores[order])

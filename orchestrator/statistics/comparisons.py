@@ -108,8 +108,10 @@ class Comparison:
         sign, alpha = first.sign(self.score), ours.alpha / self.tests
         seeds, bounds = _seeds_of(first, second), ours.bounds_of_a_difference
         sample = Sample(layout, sign * values, alpha, bounds, seeds)
-        are_drawn = all(each.layout.own_seeds and each.layout.share_left for each in (ours, theirs))
-        if not (are_drawn and 2 * values.size < ours.values.size) or seeds == "idle":
+        are_drawn = first.design.is_random and second.design.is_random
+        are_drawn &= ours.layout.own_seeds and theirs.layout.own_seeds
+        share_few = 2 * values.size < min(ours.values.size, theirs.values.size)
+        if not (are_drawn and share_few) or seeds == "idle":
             return Lead(sample, sample.estimate())
         # Each method drew its own orders, and the few that both met would waste the rest.
         components = [*ours.estimate().components, *theirs.estimate().components]

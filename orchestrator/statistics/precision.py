@@ -64,7 +64,7 @@ class Sizes:
     def _least(self, values: np.ndarray, among: np.ndarray) -> Size | None:
         if not among.any():
             return None
-        at = np.where(among, values, np.inf).argmin()
+        at = np.flatnonzero(among)[values[among].argmin()]  # Every width may be infinite.
         return Size(int(self._orders.flat[at]), int(self._seeds.flat[at]), self._costs.flat[at])
 
 

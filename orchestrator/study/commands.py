@@ -83,10 +83,11 @@ def check_commands(study: Study) -> None:
 def _check_order_reaches(command: Command, study: Study) -> None:
     names, design = command.lines["fit"].placeholders, study.design
     by_seed = design.is_by_seed and "seed" in names and not design.orders
-    if not ("order" in names or by_seed or len(design.orders) == design.max_orders == 1):
+    is_implied = by_seed or len(design.orders) == design.max_orders == 1
+    if "order" not in names and (study.settings.orders.sampler or not is_implied):
         raise InputError(
             "command.run has no {order}, so every run would learn the same one. If the program "
-            "draws its order from {seed}, pass orders=by_seed."
+            "draws its order from {seed}, pass orders=by_seed alone."
         )
 
 

@@ -89,7 +89,7 @@ class OrderDesign:
     def identity(self) -> list[Json]:
         """What tells its draws from another design's, in the id of a sweep that grows."""
         words = [[word, self.size] for word, kind in OWN_SEEDS.items() if kind is type(self)]
-        return [*words, self.repeats] if self.repeats > 1 else words
+        return [*words, self.repeats, self.size] if self.repeats > 1 else words
 
     def notes(self, drawn: int = 0) -> list[str]:
         """What to know beforehand, or else once a budget has ended it after so many draws."""
@@ -126,6 +126,8 @@ class BalancedDesign(OrderDesign):
             return []
         if left < drawn:
             return [f"The last square is unfinished, so no mean counts its {count(left, 'order')}."]
+        if self.allowed.has_groups:
+            return ["No Latin square fits the budget, so every order has the same groups."]
         return ["No Latin square fits the budget, so the orders are random, with a seed each."]
 
     def _block(self, number: int) -> list[Order]:
@@ -151,6 +153,9 @@ class BySeed(OrderDesign):
             for seed in itertools.islice(seeds, number)
             for places in [self._places(seed)]
         ]
+
+    def identity(self) -> list[Json]:
+        return [*super().identity(), *self.allowed.listed]
 
     def _places(self, seed: int) -> list[int]:
         from numpy.random import RandomState  # Other designs are planned without NumPy.

@@ -72,7 +72,7 @@ class Code:
     templates: dict[tuple[str, Path], Any] = field(default_factory=dict)
     """Each `Config` by its name and folder, so that all of a search's trials have one text."""
     script_paths: dict[str, set[str]] = field(default_factory=dict)
-    """By each script's module, the folders that importing it added to `sys.path`."""
+    """For each script, the folders that importing it added to `sys.path`."""
     not_inputs: Sequence[str] = ()
     """The patterns of `ignore_changes=`, which do not count although a command names them."""
     files: dict[str, str] = field(default_factory=dict)
@@ -288,17 +288,20 @@ def script(path: str) -> tuple[ModuleType, ModuleType]:
     code, is_new = current(), path not in current().modules
     hidden = _hide_script_paths() if is_new else []
     before = {*sys.path}
-    # What a script draws as it is imported, such as a split, must be the same on every worker.
-    with seeded("import"):
-        loaded = scoring = module(path)
-    if isinstance(beside := getattr(loaded, "score", None), str):
+    try:
+        # What a script draws as it is imported, such as a split, must be the same on every worker.
         with seeded("import"):
-            scoring = module(str(Path(path).parent / beside))
-    if is_new:
-        code.script_paths.setdefault(loaded.__name__, {*sys.path} - before)
-        sys.path += hidden
-        if len(code.script_paths) > 1:
-            refuse_borrowing([*code.script_paths], code.sources, code.roots())
+            loaded = scoring = module(path)
+        if isinstance(beside := getattr(loaded, "score", None), str):
+            with seeded("import"):
+                scoring = module(str(Path(path).parent / beside))
+    finally:
+        if is_new:
+            code.script_paths[path] = {*sys.path} - before
+            sys.path += hidden
+    if is_new and len(code.script_paths) > 1:
+        scripts = [code.modules[typed] for typed in code.script_paths]
+        refuse_borrowing(scripts, code.sources, code.roots())
     return loaded, scoring
 
 

@@ -98,8 +98,9 @@ def test_no_rival_wins_because_a_methods_tuning_failed(sweep, study, capsys):
 
 
 def test_a_rerun_in_which_every_trial_fails_leaves_the_earlier_results_alone(sweep, study):
-    typed = study(methods=["good"], tune={"runs": 2, "settings": {"lr": [1, 2]}})
+    typed = study(methods=["good"], tune={"runs": 2, "settings": {"lr": [1, 3]}})
     first = sweep(*typed, "mlflow.enabled=true", out="same")
+    assert "same model" not in first.said  # One trial scores as the other does on another seed.
     trials = first.table("trials")
     assert sweep(*typed, "mlflow.enabled=true", "level=0", out="same").status == 1
     pd.testing.assert_frame_equal(first.table("trials"), trials)
@@ -149,7 +150,6 @@ def test_a_benchmark_without_validation_scores_is_no_success(sweep, study):
     Path("train.sh").write_text(f'[ $4 = 2 ] && set -- "$1" $2 null $4 $5{PROGRAM}')
     swept = sweep(*typed)
     assert (swept.status, "lacked a validation score" in swept.said) == (1, True), swept.said
-    assert "same model" not in swept.said
 
 
 def test_results_from_a_cluster_replace_earlier_ones_as_a_rerun_does(sweep, study):

@@ -1,5 +1,6 @@
 """`command.run`: a program that learns a whole order itself."""
 
+import json
 import sys
 import tarfile
 from pathlib import Path
@@ -224,3 +225,19 @@ def test_a_users_reader_is_one_function_and_its_edit_trains_nothing(whole, sweep
 def test_the_check_runs_all_the_classes(whole):
     study = whole("assert len(order) == 10")
     assert check([study, *CLASSES, "classes=10", "orders=sample:2"]) == 0
+
+
+@pytest.mark.parametrize("matrix", ["accuracy=rows, ", ""])
+def test_an_order_search_goes_by_the_programs_own_score(whole, sweep, matrix):
+    seen = "dict(accuracy=[50, 50, 90 - first[0] * 5 + seed / 100])"
+    after = f"scores = dict.fromkeys(['val', 'test'], dict({matrix}seen={seen}))"
+    study = whole(after=after, command={"splits": ["val", "test"]})
+    swept = sweep(study, "orders=search", "budget=12", "order_search.fresh_seeds=1", report=True)
+    found = json.loads((swept.out / "about.json").read_text())["found"]
+    assert [(one["which"], one["order"][0]) for one in found] == [("worst", "c"), ("best", "a")]
+
+
+@pytest.mark.parametrize("orders", ["by_seed:2+search", "a>b>c+search"])
+def test_no_order_is_searched_for_a_program_that_is_not_given_it(whole, sweep, orders):
+    study = whole(command={"run": "true {seed} {out}", "splits": ["val", "test"]})
+    assert "has no {order}" in sweep(study, f"orders={orders}", "budget=12").said

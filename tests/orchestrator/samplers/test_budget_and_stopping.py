@@ -142,3 +142,27 @@ def test_removing_the_clock_starts_a_finished_time_budget_again(sweep, tmp_path)
     clock.unlink()
     sweep(TOY, "budget=48h", "methods=plain", out="same")
     assert clock.exists()
+
+
+def test_a_stopping_rule_ends_although_no_nearby_size_gives_an_interval(bench):
+    one_order = bench.drive(TOY, "orders=sample:1", "until.width=2")
+    assert (len(one_order.seeds), "has no interval" in one_order.ending[0]) == (3, True)
+    bench.score = lambda state, evaluation: 100
+    saturated = bench.drive(TOY, "orders=all", "until.width=2", "trust_seeds=[]", "budget=400")
+    assert saturated.interim_analyses < 10
+
+
+def test_seeds_that_draw_one_order_again_do_not_multiply_the_interim_analyses(bench):
+    ended = bench.drive(TOY, "methods=plain", "orders=by_seed:60", "until.width=0.01")
+    assert (len(ended.runs), ended.interim_analyses < 7) == (60, True)
+
+
+@pytest.mark.parametrize(
+    ("common", "differing"),
+    [
+        (["repeats=2"], ["orders=sample:2+search", "orders=sample:5+search"]),
+        (["orders=by_seed"], ["tasks=a,b,c", "tasks=c,a,b"]),
+    ],
+)
+def test_growing_sweeps_with_other_runs_have_other_ids(bench, common, differing):
+    assert len({bench.sampler(TOY, *common, own, "budget=200").id for own in differing}) == 2

@@ -7,11 +7,13 @@ from mlflow import MlflowClient
 
 from orchestrator.execution import executors
 from orchestrator.report.__main__ import main as report_command
+from orchestrator.report.sensitivity import Sensitivity
 from orchestrator.results.trials import over_orders
 from orchestrator.statistics.scores import run_scores
 from orchestrator.study import load_study
 from orchestrator.study.search_space import SearchSpace
 from orchestrator.study.space import Range, Space
+from tests.orchestrator.samplers.driving import noise
 from tests.sweeps import TOY, run
 from trainables import InputError
 
@@ -260,3 +262,28 @@ def test_a_finished_search_notices_a_file_that_only_its_baseline_read(sweep, tmp
     assert "another sweep" in sweep(*arguments, "mlflow.enabled=false", out="same").said
     chosen = sweep(*arguments, "mlflow.enabled=false").table("chosen/runs")
     assert {*chosen.query("method == 'base'").final} == {21}
+
+
+SEARCH = [TOY, "methods=careful", "space.settings.ideal=0,1"]
+
+
+def worse_after_a(state, evaluation):
+    """By as much as the setting says."""
+    loss = 20 * getattr(evaluation.method, "ideal", 0) * (state.prefix[:1] == ("a",))
+    return noise(state, evaluation) - loss
+
+
+def test_a_named_order_beside_a_sample_does_not_judge_a_trial(bench):
+    bench.score = worse_after_a
+    for trial in bench.drive(*SEARCH, "orders=a>b>c+sample:2").result().search.trials:
+        assert {*trial.runs[""].order_source} == {"sample"}
+        assert trial.objective == pytest.approx(trial.runs[""].final.mean())
+
+
+def test_the_band_of_the_worst_order_is_of_that_order(bench):
+    bench.score = worse_after_a
+    search = bench.drive(*SEARCH, "orders=all", "repeats=3", "space.over=worst").result().search
+    found = Sensitivity(search, bench.store, has_idle_seeds=False)
+    row = found.curves.query("score == 'final' and value == 1").iloc[0]
+    assert (row.seeds, row.difference < -15, row.margin < 4) == (3, True, True)
+    assert found.effects.matters.tolist() == ["yes"]

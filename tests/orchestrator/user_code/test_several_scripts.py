@@ -188,7 +188,7 @@ def test_scripts_in_two_folders_keep_their_stages_as_benchmarks(sweep):
 
 def test_a_benchmarks_version_and_variables_are_its_own(sweep, monkeypatch):
     one = f"import os; os.environ['MODE'] = '90'; LEVEL = 1\n{LEVEL}"
-    run = """sh -c 'echo [[$((${MODE:-20} + $BONUS))]] > $0/scores.json' {out}"""
+    run = """sh -c 'echo [[$((MODE + 20 + $BONUS))]] > $0/scores.json' {out}"""
     benchmarks = {
         "one": {"problem": "one.py", "version": 1},
         "two": {"problem": "two.py"},
@@ -200,4 +200,5 @@ def test_a_benchmarks_version_and_variables_are_its_own(sweep, monkeypatch):
         project({"conf.py": f"LEVEL = {level}0"})
         monkeypatch.setenv("BONUS", str(level))
         swept = sweep("study=table.yaml", *QUICK, "tasks=a", report=True)
-        assert swept.table("runs").final.tolist() == [1, 10 * level, 20 + level], swept.said
+        assert swept.status == 0, swept.said
+        assert swept.table("runs").final.tolist() == [1, 10 * level, 20 + level]
