@@ -60,7 +60,7 @@ def load_study(arguments: Sequence[str]) -> Study:
 
 
 def build_study(name: str, layers: Sequence[Layer], arguments: Sequence[str]) -> Study:
-    benchmarks = {}
+    benchmarks: dict[str, Study] = {}
     for benchmark, own in benchmark_layers(layers).items():
         if not TASK_NAME.fullmatch(benchmark):
             raise InputError(f"rename the benchmark '{benchmark}': it must do as a folder's name")

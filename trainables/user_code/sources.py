@@ -95,7 +95,7 @@ def refuse_borrowing(modules: list[str], sources: Mapping[str, Source], roots: l
         tops = {name.partition(".")[0] for name in _imported_names(source.text, "")}
         for top in sorted(tops - {module, *source.imports}):
             spec = _find_as_usual(top) or PathFinder.find_spec(top, roots)
-            path = sources[top].path if top in sources else spec and spec.origin
+            path = sources[top].path if top in sources else getattr(spec, "origin", None)
             if not is_reserved(top) and is_users_file(path):
                 raise InputError(
                     f"{source.path} imports {top}, and beside the other scripts it would get "
