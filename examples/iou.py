@@ -3,13 +3,10 @@
 python -m orchestrator.sweep keep=final metrics=examples/iou.py:iou
 """
 
-import torch
+import numpy as np
 
 
 def iou(model, split):
-    learner, scores = model.loaded, []
-    for batch in learner.held_out(split):
-        found, true = learner.outputs(batch) > 0, batch["masks"]
-        union = (found | true).sum((1, 2))
-        scores.append(((found & true).sum((1, 2)) / union).where(union > 0, 1))
-    return 100 * torch.cat(scores).mean()
+    pairs = model.loaded.masks(split)  # Predicted and true, at the size at which Dice is scored
+    counts = (((found & true).sum(), (found | true).sum()) for found, true in pairs)
+    return 100 * np.mean([both / either if either else 1 for both, either in counts])

@@ -228,6 +228,8 @@ class Problem(Settings, ABC):
     """The settings that the user is told to lower when a node runs out of memory."""
     uses_torch: ClassVar[bool] = True
     """If not, its states are `Folder`s, and its workers neither load torch nor seed it."""
+    transfers: ClassVar[bool] = True
+    """Whether a score on a task that is still to be learned means anything."""
 
     @property
     def tells_task(self) -> bool:
@@ -255,6 +257,10 @@ class Problem(Settings, ABC):
         Raises `InputError` if a file is missing.
         """
         return []
+
+    def correction(self, tasks: Sequence[str]) -> str:
+        """Names a change that moved the numbers of only some tasks together, for their keys."""
+        return ""
 
     def starting_weights(self) -> Json:
         """A fingerprint of the pretrained weights, or None if the seed alone makes them."""

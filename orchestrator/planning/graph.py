@@ -285,6 +285,8 @@ class _Recipes:
         settings = [problem.identity(kind), code, method.identity(kind)]
         if kind == "fit" and self.graph.minimizes:
             settings.append("minimize")
+        if kind == "fit" and (correction := problem.correction(tasks)):
+            settings.append(correction)
         key = digest([kind, task, split, settings, prepared])
         key, scope = self.graph.scoped(key, method, self.weights, kind, settings, prepared)
         return Recipe(key, prepared, scope)

@@ -49,13 +49,20 @@ def stacked(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
 
 def score_table(scored: ScoredGraph, runs: Sequence[Run] | None = None) -> pd.DataFrame:
     """A row for each score of these runs, or of all. A missing score has no row."""
-    rows, by_class = [], scored.graph.study.by_class
+    rows, study = [], scored.graph.study
+    by_class, transfers = study.by_class, study.problem.transfers
     for run in scored.graph.runs if runs is None else runs:
-        name, chosen = (run.method, run.seed, ">".join(run.order)), (run.source, run.block)
+        name = run.method, run.seed, ">".join(run.order)
+        chosen: tuple[Json, ...] = run.source, run.block
         for step, (state, evaluations) in enumerate(run.steps):
+            items: dict[tuple[str, str], float | None] = {}  # An added metric counts none itself.
             for evaluation in evaluations:
-                metrics = dict(scored.metrics(state, evaluation))
-                about = (*chosen, metrics.pop(ITEM_COUNT, None)) if by_class else chosen
+                if not (transfers or evaluation.task in run.order[:step]):
+                    continue
+                metrics, about = dict(scored.metrics(state, evaluation)), chosen
+                if by_class:
+                    counted = metrics.pop(ITEM_COUNT, None)
+                    about += (items.setdefault((evaluation.task, evaluation.split), counted),)
                 rows += [
                     (*name, step, evaluation.task, evaluation.split, metric, value, *about)
                     for metric, value in metrics.items()
@@ -65,7 +72,7 @@ def score_table(scored: ScoredGraph, runs: Sequence[Run] | None = None) -> pd.Da
     table = _with_design(pd.DataFrame(rows, columns=columns), scored)
     if by_class:
         table[ITEMS_COLUMN] = table[ITEMS_COLUMN].astype(float).round().astype("Int64")
-    if declared := scored.graph.study.settings.direction:
+    if declared := study.settings.direction:
         directions = {metric: direction_of(metric, declared) for metric in table.metric.unique()}
         table[DIRECTION_COLUMN] = table.metric.map(directions)
     return table

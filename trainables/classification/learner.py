@@ -106,7 +106,7 @@ class ClassLearner(Learner):
         return self._with_asked({name: rows[items] for name, rows in self.split("train").items()})
 
     def held_out(self, split: Split) -> Iterable[Batch]:
-        return [self._with_asked(self.split(split))]
+        return [self._with_asked(self.split(split), always=True)]
 
     def outputs(self, batch: Batch) -> Tensor:
         with self.problem.autocast(self.stage):
@@ -129,7 +129,7 @@ class ClassLearner(Learner):
     @torch.no_grad()
     def evaluate(self, split: Split) -> Metrics:
         [batch] = self.held_out(split)
-        is_right = self._outputs_so_far(batch).argmax(1) == batch["targets"]
+        is_right = self.outputs(batch).argmax(1) == batch["targets"]
         if split == "test":
             _, _, names, groups = self._items(split)
             self.stage.outputs.items[:] = map(ItemScore, (100.0 * is_right).tolist(), names, groups)
@@ -153,11 +153,12 @@ class ClassLearner(Learner):
         task = self.stage.task
         return _items(self.stage.prepared[split], task, tuple(self.problem.classes_in(task)))
 
-    def _with_asked(self, batch: Batch) -> Batch:
+    def _with_asked(self, batch: Batch, always: bool = False) -> Batch:
         """Add the outputs that compete for each item, which later learners must know of it."""
-        if self.problem.scenario == "class":
+        if self.problem.scenario == "class" and not always:
             return batch
-        return {**batch, "asked": self._own.expand(len(batch["inputs"]), -1)}
+        asked = self._own if self.cue else self._own | self._earlier
+        return {**batch, "asked": asked.expand(len(batch["inputs"]), -1)}
 
     def _outputs_so_far(self, batch: Batch) -> Tensor:
         """The logits, with the classes that have not come yet ruled out."""

@@ -15,6 +15,7 @@ from trainables.classification.settings import ClassificationSettings
 from trainables.data.names import suggest
 from trainables.data.pretrained import backbone
 from trainables.interface import Method, Preparation, Split, Stage, State, Trained
+from trainables.lazy import np
 from trainables.settings import InputError, Json, setting
 from trainables.training.learner import GradientProblem, Learner
 
@@ -39,6 +40,11 @@ class Classification(ClassificationSettings):
     def tells_task(self) -> bool:
         """In the domain setting, the task serves only to name a predicted class."""
         return self.scenario == "task"
+
+    @property
+    def transfers(self) -> bool:  # type: ignore[override]
+        """In the class setting, such a score falls as more classes come to compete."""
+        return self.scenario != "class"
 
     def task_names(self) -> list[str]:
         if not self.groups and self._dataset.tasks and (doubt := self.doubt_about((), ())):
@@ -75,6 +81,15 @@ class Classification(ClassificationSettings):
             needed.append(self._features["val"])
         return needed
 
+    def correction(self, tasks: Sequence[str]) -> str:
+        if self.scenario != "domain":
+            return ""
+        named = self._dataset.tasks
+        share_classes = sum(map(len, named.values())) > len(self._classes)
+        classes = [named.get(task) or self.classes_in(task) for task in tasks]
+        outputs = {frozenset(own) if share_classes else len(own) for own in classes}
+        return "every output so far competes" if len(outputs) > 1 else ""
+
     def starting_weights(self) -> Json:
         return self._encoder[0].identity if self._encoder else None
 
@@ -91,8 +106,11 @@ class Classification(ClassificationSettings):
         """The class of a text, a picture's path or an array, as the data set has its items."""
         if len(inputs) != 1:
             raise InputError("give one item: a text, a picture's path or an array")
-        is_file = is_picture(self._first_item)
-        return trained.loaded.predict(Path(inputs[0]) if is_file else inputs[0])
+        [item], first = inputs, self._first_item
+        if isinstance(first, np.ndarray):  # Bytes are scaled, and other numbers are not.
+            alike = np.asarray(item).astype(first.dtype)
+            item = alike if np.allclose(alike, item) else item
+        return trained.loaded.predict(Path(item) if is_picture(first) else item)
 
     def describe_data(self, tasks: Sequence[str]) -> list[str]:
         return self._dataset.describe()
@@ -152,6 +170,8 @@ class Classification(ClassificationSettings):
             )
         is_resized = is_picture(first) and not self.model.encoder
         form = [self.model.size if is_resized else None, getattr(first, "shape", None)]
+        if isinstance(first, np.ndarray) and first.dtype in (bool, np.int8):
+            form.append(first.dtype.name)  # Its bytes may be those of a picture, which is scaled.
         return {
             split: Preparation(
                 name=split,

@@ -126,3 +126,7 @@ class ECSASettings(Method):
     first_memory: str | None = setting(
         None, "A data set, such as ROCO-v2, whose training items begin the memory (eq. 11)."
     )
+
+    @property
+    def needs_task(self) -> bool:  # type: ignore[override]
+        return self.retrieves and self.search == "task"

@@ -2,7 +2,9 @@
 
 from copy import deepcopy
 from dataclasses import replace
+from pathlib import Path
 from pkgutil import resolve_name
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -157,3 +159,51 @@ def test_lwf_pulls_as_avalanches_does(bench):
     our_gradient, their_gradient = (torch.autograd.grad(loss, weight)[0] for loss in losses)
     assert our_gradient.abs().max() > 1e-3
     assert torch.allclose(our_gradient, their_gradient, atol=1e-6)
+
+
+HERE = ["executor=inline", "mlflow.enabled=false", "resources.gpus=0", "train.epochs=1"]
+
+
+def test_the_domain_setting_gives_no_hint_of_a_small_task(bench):
+    uneven = replace(DIGITS, scenario="domain", groups={"a": ("0",), "b": ("1", "2", "3")})
+    learner = uneven.learner(replace(bench.stage(uneven, "a"), learned=("b", "a")), {})
+    [batch] = learner.held_out("train")
+    assert batch["asked"].sum(1).unique().tolist() == [3]
+    # Only such tasks' keys have moved.
+    assert uneven.correction(["a", "b"])
+    assert not uneven.correction(["4&5", "6&7"]) + replace(uneven, scenario="task").correction("ab")
+
+
+def test_an_added_metric_sees_the_classes_and_has_the_weights_of_the_accuracy(sweep):
+    Path("mine.py").write_text(
+        "def top1(model, split):\n"
+        "    [batch] = model.loaded.held_out(split)\n"
+        "    is_right = model.loaded.outputs(batch).argmax(1) == batch['targets']\n"
+        "    return 100 * is_right.double().mean()"
+    )
+    classes = ["problem=digits", "classes=4", "increment=2", "orders=sample:1"]
+    swept = sweep(*classes, "methods=sequential,individual", "metrics=mine.py:top1", *HERE)
+    last = swept.table("scores").query("step == 2").groupby("metric")[["value", "task_items"]]
+    assert np.allclose(last.get_group("top1"), last.get_group("accuracy"))
+
+
+@pytest.mark.parametrize("scenario", ["class", "task"])
+def test_the_class_setting_has_no_forward_transfer(sweep, scenario):
+    tasks = ["problem=digits", "groups.a=0,1", "groups.b=2,3", "orders=a>b", "methods=sequential"]
+    runs = sweep(*tasks, f"scenario={scenario}", *HERE).table("runs")
+    assert runs[["forward_transfer", "forgetting"]].notna().iloc[0].tolist() == [
+        scenario == "task",
+        True,
+    ]
+
+
+def test_only_bytes_are_scaled_and_so_have_keys_of_their_own(tmp_path, bench):
+    bits, problems = np.random.default_rng(0).random((100, 30)) < 0.5, []
+    for kind in ("uint8", "bool"):
+        np.savez(tmp_path / kind, x=bits.astype(kind), y=np.arange(100) % 2)
+        problems.append(FileClassification(data_root=tmp_path / f"{kind}.npz"))
+    as_bytes, as_bits = (problem.needs("0&1", "train", 0)[0].identity for problem in problems)
+    assert as_bytes != as_bits
+    echo = SimpleNamespace(loaded=SimpleNamespace(predict=lambda item: np.asarray(item).dtype))
+    kinds = [problems[0].predict(echo, item) for item in ([0, 255], [0, 0.5])]
+    assert kinds == ["uint8", "float64"]

@@ -286,3 +286,7 @@ def test_bfloat16_scores_about_as_float32_does(nodes, generated, first):
     state = nodes.fit(reduced, ECSA(), COLOUR)
     full = nodes.score(generated, ECSA(), first, COLOUR)[0]["accuracy"]
     assert nodes.score(reduced, ECSA(), state, COLOUR)[0]["accuracy"] == pytest.approx(full, abs=15)
+
+
+def test_retrieving_from_the_scored_tasks_memory_is_being_told_the_task():
+    assert [ECSA(search=search).needs_task for search in ("all", "task")] == [False, True]
