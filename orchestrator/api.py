@@ -47,7 +47,7 @@ def run(study: str | Path | None = None, *arguments: str, **settings: Any) -> "R
         raise InputError("cluster= is for the command. From Python, run on the cluster's head.")
     ended = run_study(loaded)
     if not ended.succeeded:
-        warnings.warn(f"stages failed: see {ended.out / 'failures.txt'}", stacklevel=2)
+        warnings.warn(f"stages failed, or a tuning chose nothing: see {ended.out}", stacklevel=2)
     return Results(ended.out)
 
 

@@ -103,7 +103,7 @@ def _publish_in_parts(
     """
     search, store = result.search, index.store
     write_logs(out, [], summary, store)
-    if result.tested or search:  # Else any results in the folder stay whole, with their trials.
+    if result.tested or search or not (out / "runs.csv").exists():  # Earlier results stay whole.
         write_trials(out, result)
     if not (result.tested or summary.failures):
         raise InputError("choosing settings needs every task's validation score: no trial had that")

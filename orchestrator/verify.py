@@ -99,9 +99,12 @@ def _parts(top: Path) -> Iterator[tuple[str, Path, pd.DataFrame]]:
     """Each one's benchmark, folder and scores. An experiment's are those of its main table."""
     if not (top / "runs.csv").is_file():
         raise InputError(f"{top} has no runs.csv, so its sweep has not ended with results")
-    for folder in parts_of(top) if (top / CHOSEN).exists() else [top]:
-        for name, scores in read_by_benchmark(folder / "scores.csv").items():
-            yield name, benchmark_folder(top, name) if name else folder, scores
+    if (top / CHOSEN).exists():
+        for folder in parts_of(top):
+            yield folder.name, folder, read_scores(folder / "scores.csv")
+    else:
+        for name, scores in read_by_benchmark(top / "scores.csv").items():
+            yield name, benchmark_folder(top, name) if name else top, scores
 
 
 def _verify(folder: Path, before: pd.DataFrame, sample: int | None, settings: Sequence[str]) -> int:

@@ -76,8 +76,6 @@ class Guard:
     ignored: Sequence[str]
     commands: Mapping[str, str]
     """For each scope, the text of its study's commands, which may name variables."""
-    pinned: Collection[str]
-    """See `Graph.pinned`."""
 
     @contextmanager
     def unchanged(self) -> Iterator[None]:
@@ -138,6 +136,7 @@ class Observer:
 
         sources = user_code.current().sources
         texts = {name: sources[name].text for name in trace.modules if name in sources}
+        imported = {sources[name].path for name in texts}
         programs = [*texts.values(), guard.commands[scope], *map(self._code_in, files)]
         code = [*map(self._scanned, programs)]
         opened = Opened(folder=folder, place=project[1])
@@ -156,7 +155,7 @@ class Observer:
             before, name = access.before, user_code.shown(path)
             if not _reads_file(access) and (path in self._written or signature(path) != before):
                 written.add(path)
-            if scope in guard.pinned and path.endswith(".py"):
+            if path in imported:  # A warning opens it. What ran is the copy, or is pinned.
                 continue
             is_listed = before and before.is_folder and access.way == "read"
             if is_listed and (path in written or is_code(path)):

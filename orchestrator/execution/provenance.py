@@ -70,7 +70,6 @@ class Provenance:
             [f"{folder}/" for folder in (*ours, *map(os.path.realpath, ours))],
             self._ignored,
             {scope: text for graph, text in texts.items() for scope in graph.scopes},
-            {scope for plan in plans for scope in plan.graph.pinned},
         )
 
     def accept(self, node: Node, outcome: Outcome, is_alone: bool) -> None:

@@ -88,8 +88,6 @@ class Graph:
         self.preparations: dict[str, Prepared] = {}
         self.scopes: dict[str, str] = {}
         """The folder of each one's code."""
-        self.pinned: set[str] = set()
-        """The scopes in which a version stands for the text of the Python code."""
         self._depends_key = [user_code.of_files(study.depends)] if study.depends else []
         self._weights = study.problem.starting_weights()
         # Only early stopping reads the direction, so only then is it an input of a training.
@@ -195,8 +193,6 @@ class Graph:
         if study.code.inputs and study.runs_user_code:
             scope = study.code.inputs.revised(scope, folder, isinstance(code, CommandMethod))
         self.scopes[scope] = folder
-        if user_code.is_pinned(code) or user_code.is_pinned(study.problem):
-            self.pinned.add(scope)
         return scope
 
     def start(self, weights: Json, seed: int, salt: Json) -> Node:

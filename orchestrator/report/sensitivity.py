@@ -160,7 +160,8 @@ class Sensitivity:
                 mean = partial(over_orders, space=settings, direction=direction_in(scores, metric))
                 names = ["final", "forgetting", settings.score] if metric == main else ["final"]
                 for score in table[names].dropna(axis="columns"):
-                    by_seed = table.groupby("replicate")[[*table]].apply(mean, score)
+                    means = {name: mean(rows, score) for name, rows in table.groupby("replicate")}
+                    by_seed = pd.Series(means, dtype=float)
                     own = items.get(metric) if score == "final" else None
                     found[variant, metric, score] = Score(mean(table, score), by_seed, own)
         return found

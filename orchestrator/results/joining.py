@@ -2,16 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from itertools import combinations
 from pathlib import Path
 
 import pandas as pd
 
 from orchestrator.results.about import About
-from orchestrator.results.folder import benchmark_folder, parts_of
+from orchestrator.results.folder import benchmark_folder, chosen_folder, parts_of
 from orchestrator.results.reading import BENCHMARK, SIDE_BY_SIDE, join_tables, read_by_benchmark
-from orchestrator.results.stored import read_about, read_study
+from orchestrator.results.stored import OF_ANY_SELECTION, read_about, read_study
 from orchestrator.statistics.scores import RUN
 from orchestrator.study.fields import dotted
 from orchestrator.study.schema import QUALIFIER, SweepSettings
@@ -68,7 +68,10 @@ def _about_tables(
             recorded.append(about)
             unfinished |= about.unfinished or about.planned_runs > len(rows[RUN].drop_duplicates())
     if len(paths) == 1 and recorded:
-        return recorded[0]
+        # A search's own about.json has the metric and the methods' roles of its first variant.
+        variant = read_about(chosen_folder(paths[0].parent, benchmark) / "scores.csv")
+        names = ("metric", *OF_ANY_SELECTION) if variant else ()
+        return replace(recorded[0], **{name: getattr(variant, name) for name in names})
 
     def gathered(field: str) -> list[str]:
         return [*dict.fromkeys(item for about in recorded for item in getattr(about, field))]

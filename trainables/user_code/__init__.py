@@ -26,7 +26,7 @@ Loading a study calls `begin`, and then `resolve` or `script_problem` for each n
 
 from trainables.interface import is_built_in
 from trainables.user_code.depends import find_files, matches, of_files, pack, shown, unpack
-from trainables.user_code.fingerprints import is_pinned, of_class, of_named, pins
+from trainables.user_code.fingerprints import of_class, of_named, pins
 from trainables.user_code.importing import (
     RUN_AS_COMMAND,
     Code,

@@ -22,11 +22,6 @@ def pins(classes: Iterable[type]) -> list[str]:
     ]
 
 
-def is_pinned(value: object) -> bool:
-    """Of a problem or a method. A script's problem has its version as a setting."""
-    return _is_pinned(type(value)) or bool(vars(value).get("version_"))
-
-
 def _is_pinned(cls: type) -> bool:
     """Whether a user's class sets its own `version`, which then stands for its files."""
     return not is_built_in(cls) and "version" in vars(cls)

@@ -10,8 +10,8 @@ from __future__ import annotations
 import os
 import sys
 import traceback
-from collections.abc import Collection, Mapping, MutableMapping, Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Collection, Iterator, Mapping, MutableMapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
@@ -32,6 +32,7 @@ from trainables.user_code.sources import (
     Source,
     gather,
     hides_library,
+    is_installed,
     is_reserved,
     is_users_file,
     refuse_borrowing,
@@ -71,8 +72,10 @@ class Code:
     """What `code_run_by` found. A framework takes a second to read, and every seed asks."""
     templates: dict[tuple[str, Path], Any] = field(default_factory=dict)
     """Each `Config` by its name and folder, so that all of a search's trials have one text."""
-    script_paths: dict[str, set[str]] = field(default_factory=dict)
-    """For each script, the folders that importing it added to `sys.path`."""
+    scripts: list[list[str]] = field(default_factory=list)
+    """The module of each script, with the one that has its `score`."""
+    added_paths: set[str] = field(default_factory=set)
+    """The user's folders that importing those added to `sys.path`."""
     not_inputs: Sequence[str] = ()
     """The patterns of `ignore_changes=`, which do not count although a command names them."""
     files: dict[str, str] = field(default_factory=dict)
@@ -192,7 +195,7 @@ def begin() -> None:
         sys.modules.pop(name, None)
     _finder.imported.clear()
     _finder.code.restore_environment()
-    _hide_script_paths()
+    _hide_added_paths()
     fingerprinted.clear()
     _finder.code = Code(origin=str(Path.cwd()), folder=str(Path.cwd()))
 
@@ -284,31 +287,40 @@ def module(where: str) -> ModuleType:
 
 
 def script(path: str) -> tuple[ModuleType, ModuleType]:
-    """A script and the module that has its `score`. Other scripts' folders are out of its reach."""
+    """A script and the module that has its `score`, as they would be without the other scripts."""
     code, is_new = current(), path not in current().modules
-    hidden = _hide_script_paths() if is_new else []
-    before = {*sys.path}
-    try:
+    with _as_if_alone() if is_new else nullcontext():
         # What a script draws as it is imported, such as a split, must be the same on every worker.
         with seeded("import"):
             loaded = scoring = module(path)
         if isinstance(beside := getattr(loaded, "score", None), str):
             with seeded("import"):
                 scoring = module(str(Path(path).parent / beside))
+    if is_new:
+        code.scripts.append([loaded.__name__, scoring.__name__])
+        for modules in code.scripts if len(code.scripts) > 1 else ():
+            refuse_borrowing(modules, code.sources, code.roots())
+    return sys.modules[loaded.__name__], sys.modules[scoring.__name__]
+
+
+@contextmanager
+def _as_if_alone() -> Iterator[None]:
+    """A module that two scripts share runs again, since it may be what extends `sys.path`."""
+    hidden = _hide_added_paths()
+    modules = {name: sys.modules.pop(name) for name in _finder.imported.keys() & sys.modules.keys()}
+    before = {*sys.path}
+    try:
+        yield
     finally:
-        if is_new:
-            code.script_paths[path] = {*sys.path} - before
-            sys.path += hidden
-    if is_new and len(code.script_paths) > 1:
-        scripts = [code.modules[typed] for typed in code.script_paths]
-        refuse_borrowing(scripts, code.sources, code.roots())
-    return loaded, scoring
+        added = {*sys.path} - before
+        current().added_paths |= {folder for folder in added if not is_installed(Path(folder))}
+        sys.path += hidden
+        sys.modules.update(modules)
 
 
-def _hide_script_paths() -> list[str]:
-    added = {folder for folders in current().script_paths.values() for folder in folders}
-    hidden = [folder for folder in sys.path if folder in added]
-    sys.path[:] = [folder for folder in sys.path if folder not in added]
+def _hide_added_paths() -> list[str]:
+    hidden = [folder for folder in sys.path if folder in current().added_paths]
+    sys.path[:] = [folder for folder in sys.path if folder not in hidden]
     return hidden
 
 

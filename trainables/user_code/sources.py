@@ -50,7 +50,7 @@ def gather(name: str, roots: Sequence[Path], known: Mapping[str, Source]) -> dic
             return None
         path = _path(spec)
         is_python = path.suffix == ".py" or path.is_dir()
-        if is_python and (package == named_package or not _is_installed(path)):
+        if is_python and (package == named_package or not is_installed(path)):
             return spec
         return None
 
@@ -87,16 +87,17 @@ def gather(name: str, roots: Sequence[Path], known: Mapping[str, Source]) -> dic
     return sources
 
 
-def refuse_borrowing(modules: list[str], sources: Mapping[str, Source], roots: list[str]) -> None:
-    """Raise if one of them would get another's module, where alone it gets a library or none."""
-    for module in modules:
-        source = sources[module]
-        modules += {*source.imports} - {*modules}
+def refuse_borrowing(script: list[str], sources: Mapping[str, Source], roots: list[str]) -> None:
+    """Raise if its modules would get another script's, where alone they get a library or none."""
+    own = [*script]
+    for module in own:
+        own += {*sources[module].imports} - {*own}
+    for source in map(sources.__getitem__, own):
         tops = {name.partition(".")[0] for name in _imported_names(source.text, "")}
-        for top in sorted(tops - {module, *source.imports}):
+        for top in sorted(name for name in tops - {*own} if not is_reserved(name)):
             spec = _find_as_usual(top) or PathFinder.find_spec(top, roots)
             path = sources[top].path if top in sources else getattr(spec, "origin", None)
-            if not is_reserved(top) and is_users_file(path):
+            if top in sources or is_users_file(path):
                 raise InputError(
                     f"{source.path} imports {top}, and beside the other scripts it would get "
                     f"{path}. Rename that, or compare them as commands."
@@ -116,11 +117,11 @@ def hides_library(package: str, root: Path) -> bool:
     if not (spec and spec.has_location):
         return False
     path = _path(spec)
-    return root not in path.parents and _is_installed(path)
+    return root not in path.parents and is_installed(path)
 
 
 def is_users_file(path: str | None) -> bool:
-    return path is not None and path.endswith(".py") and not _is_installed(Path(path))
+    return path is not None and path.endswith(".py") and not is_installed(Path(path))
 
 
 def imports_in(text: str) -> Iterator[tuple[int, str]]:
@@ -212,7 +213,7 @@ def _path(spec: ModuleSpec) -> Path:
     return Path(location or "/(built in)").absolute()
 
 
-def _is_installed(path: Path) -> bool:
+def is_installed(path: Path) -> bool:
     in_standard_library = path.is_relative_to(sysconfig.get_path("stdlib"))
     return in_standard_library or "site-packages" in path.parts or "dist-packages" in path.parts
 

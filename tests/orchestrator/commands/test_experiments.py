@@ -119,8 +119,12 @@ def test_a_rerun_leaves_no_table_that_it_would_not_write(sweep, study):
 
 
 def test_a_report_of_a_search_keeps_its_benchmarks_apart(sweep, study):
-    benchmarks = {"easy": {"level": 50}, "hard": {"level": 10}}
-    swept = sweep(*study(benchmarks=benchmarks), "space.method=good", "space.settings.lr=1,2")
+    benchmarks = {"easy": {"level": 50}, "hard": {"level": 10, "command": {"metric": "dice"}}}
+    typed = study(benchmarks=benchmarks)
+    Path("train.sh").write_text(
+        f'{PROGRAM}[ $4 = 50 ] || sed -i s/accuracy/dice/g "$1/scores.json"'
+    )
+    swept = sweep(*typed, "space.method=good", "space.settings.lr=1,2")
     assert report([f"scores={swept.out}", "out=again"]) == 0
     again, columns = pd.read_csv("again/summary.csv"), ["method", "mean", "complete"]
     for name in benchmarks:

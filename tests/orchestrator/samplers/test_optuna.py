@@ -287,3 +287,8 @@ def test_the_band_of_the_worst_order_is_of_that_order(bench):
     row = found.curves.query("score == 'final' and value == 1").iloc[0]
     assert (row.seeds, row.difference < -15, row.margin < 4) == (3, True, True)
     assert found.effects.matters.tolist() == ["yes"]
+
+
+def test_the_worst_order_has_no_band_where_no_seed_has_every_order(sweep):
+    swept = sweep(*SEARCH, "orders=sample:2+balanced:3", "space.over=worst")
+    assert swept.table("sensitivity").margin.isna().all(), swept.said

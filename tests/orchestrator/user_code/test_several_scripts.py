@@ -164,13 +164,15 @@ def project(files):
     ("two", "words"),
     [
         (f"{APPENDS}from helper import LEVEL\n", "have one name"),
+        ("try: from bare.conf import LEVEL\nexcept ImportError: LEVEL = 20\n", "would get"),
         ("try: from local import LEVEL\nexcept ImportError: LEVEL = 20\n", "would get"),
     ],
 )
 def test_no_script_gets_a_module_of_anothers(sweep, monkeypatch, methods, two, words):
     monkeypatch.syspath_prepend("nowhere")  # So that sys.path is restored.
     helpers = {"p/lib/helper.py": "LEVEL = 90", "q/lib/helper.py": "LEVEL = 20"}
-    one = f"{APPENDS}from helper import LEVEL\n"
+    helpers["p/bare/conf.py"] = "LEVEL = 90"
+    one = f"{APPENDS}from helper import LEVEL\nimport bare.conf\n"
     project({"p/one.py": one + LEVEL, "q/two.py": two + LEVEL, "p/local.py": "", **helpers})
     swept = sweep(f"methods={methods}", *QUICK)
     assert (swept.status, words in swept.said) == (2, True), swept.said
@@ -202,3 +204,21 @@ def test_a_benchmarks_version_and_variables_are_its_own(sweep, monkeypatch):
         swept = sweep("study=table.yaml", *QUICK, "tasks=a", report=True)
         assert swept.status == 0, swept.said
         assert swept.table("runs").final.tolist() == [1, 10 * level, 20 + level]
+
+
+def test_scripts_may_share_a_module_that_extends_the_path(sweep, monkeypatch):
+    monkeypatch.syspath_prepend("nowhere")
+    script = f"import paths\nfrom nets.model import LEVEL\n{LEVEL}"
+    project({"paths.py": APPENDS, "one.py": script, "two.py": script})
+    for level in (10, 77):
+        project({"lib/nets/model.py": f"LEVEL = {level}"})
+        swept = sweep("methods=one.py,two.py", *QUICK, "tasks=a")
+        assert swept.table("runs").final.tolist() == [level, level], swept.said
+
+
+def test_a_pinned_script_stays_pinned_although_a_warning_opens_its_file(sweep):
+    script = "import linecache\nLEVEL = len(linecache.getline(__file__, 1))\n" + LEVEL
+    project({"one.py": script})
+    assert sweep("problem=one.py", "version=1", *QUICK, "tasks=a").status == 0
+    project({"one.py": f"{script}# Edited"})
+    assert "to do      0 trainings" in sweep("problem=one.py", "version=1", *QUICK, "tasks=a").said
