@@ -128,7 +128,7 @@ def test_an_order_that_was_ignored_ends_the_sweep_each_time(whole, sweep, after,
         ("name = 'other.json'", "It left other.json there"),
         ("rows.pop()", "{out}/scores.json has scores for 2 steps, and the order has 3"),
         ("rows[1][0] = 'high'", "{out}/scores.json: accuracy has 'high'"),
-        ("rows[2][0] = None", "must hold every task's test accuracy after the last step"),
+        ("rows[2][0] = None", "test accuracy after the last step is NaN or missing"),
         ("scores = dict(acc=rows)", "Its metrics there are: acc"),
     ],
 )
