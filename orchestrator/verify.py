@@ -78,7 +78,7 @@ def main(arguments: Sequence[str]) -> int:
     statuses, parts = [], [*_parts(top)]
     named = (re.match(r"benchmarks\.([^.=]+)", one) for one in settings)
     known = [name.partition(".")[0] for name, _, _ in parts]
-    check_names("benchmark", [found[1] for found in named if found], known)
+    check_names("benchmark", {found[1] for found in named if found}, known)
     for name, folder, scores in parts:
         prefix = f"benchmarks.{name}."
         if f"benchmarks.{name}=null" in settings:

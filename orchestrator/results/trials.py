@@ -61,8 +61,11 @@ def judged_runs(runs: pd.DataFrame, scored: ScoredGraph, space: Space) -> pd.Dat
     """Those that the objective rests on. Each `replicate` gives one independent value of it."""
     design = design_of(scored)
     if space.over == "mean":  # As in the report
-        counts = runs[BLOCK_COLUMN].notna() if design.kind == "balanced" else design.counts(runs)
-        return runs.assign(replicate=runs.seed)[counts]
+        runs = runs.assign(replicate=runs.seed)
+        if design.kind != "balanced":
+            return runs[design.counts(runs)]
+        # A tuning runs only its squares, and its table may not number them.
+        return runs.dropna(subset=runs.columns.intersection([BLOCK_COLUMN]))
     runs = design.with_replicates(runs)
     has_every_order = runs.groupby("replicate").order.transform("nunique") == runs.order.nunique()
     return runs.assign(replicate=runs.replicate.where(has_every_order))
