@@ -32,10 +32,14 @@ def weights(state):
     return save({name: each for name, each in state.items() if "/" not in name})
 
 
-def test_it_learns_by_training_and_then_by_remembering_alone(nodes, generated, first):
+def test_it_learns_by_training_and_then_by_remembering_alone(nodes, generated):
+    # The tiny T5 differs with the processor's rounding. With fewer images, that hides the gain.
+    generated = replace(generated, train_images=240, scoring_images=200)
+
     def accuracy(state, task):
         return nodes.score(generated, ECSA(), state, task)[0]["accuracy"]
 
+    first = nodes.fit(generated, ECSA(), COLOUR)
     second = nodes.fit(generated, ECSA(), GROUND, state=first)
     assert accuracy(first, COLOUR) > accuracy({}, COLOUR) + 20
     assert accuracy(second, GROUND) > accuracy(first, GROUND) + 30
@@ -173,8 +177,8 @@ def test_the_contrastive_loss_moves_weights_that_generation_uses(nodes, generate
 
 
 def test_the_measures_see_training_and_the_control_learns_no_matching(nodes, generated):
-    # The heads need some fifty steps to rise above chance.
-    generated = replace(generated, train=replace(generated.train, epochs=12))
+    # The heads need fifty to a hundred steps to rise above chance.
+    generated = replace(generated, train=replace(generated.train, epochs=24))
     first = nodes.fit(generated, ECSA(hard_negatives=15, tau=0.5), COLOUR)
     measured = replace(generated, measures=("log_likelihood", "matching"))
     control = nodes.fit(generated, WithoutContrastiveLoss(), COLOUR)
@@ -184,8 +188,8 @@ def test_the_measures_see_training_and_the_control_learns_no_matching(nodes, gen
     assert after.items() > nodes.score(generated, ECSA(), first, COLOUR)[0].items()
     assert before["log_likelihood"] + 0.2 < min(after["log_likelihood"], without["log_likelihood"])
     assert after["matching"] > max(before["matching"], without["matching"]) + 5
-    assert control["image_head.2.bias"] == pytest.approx(
-        learner(nodes, generated, ECSA()).state()["image_head.2.bias"], rel=1e-3
+    assert control["image_head.2.bias"] == pytest.approx(  # Only weight decay moves it.
+        learner(nodes, generated, ECSA()).state()["image_head.2.bias"], rel=2e-3
     )
 
 
