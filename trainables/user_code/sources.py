@@ -93,13 +93,15 @@ def refuse_borrowing(script: list[str], sources: Mapping[str, Source], roots: li
     for module in own:
         own += {*sources[module].imports} - {*own}
     for source in map(sources.__getitem__, own):
-        tops = {name.partition(".")[0] for name in _imported_names(source.text, "")}
-        for top in sorted(name for name in tops - {*own} if not is_reserved(name)):
-            spec = _find_as_usual(top) or PathFinder.find_spec(top, roots)
-            path = sources[top].path if top in sources else getattr(spec, "origin", None)
-            if top in sources or is_users_file(path):
+        for name in sorted(with_packages(_imported_names(source.text, ""))):
+            if (top := name.partition(".")[0]) in own or is_reserved(top):
+                continue
+            is_on_path = getattr(_find_as_usual(top), "has_location", False)  # It precedes `roots`.
+            spec = _find(name, [] if is_on_path else [*map(Path, roots)])
+            path = sources[name].path if name in sources else getattr(spec, "origin", None)
+            if name in sources or is_users_file(path):
                 raise InputError(
-                    f"{source.path} imports {top}, and beside the other scripts it would get "
+                    f"{source.path} imports {name}, and beside the other scripts it would get "
                     f"{path}. Rename that, or compare them as commands."
                 )
 

@@ -165,13 +165,14 @@ def project(files):
     [
         (f"{APPENDS}from helper import LEVEL\n", "have one name"),
         ("try: from bare.conf import LEVEL\nexcept ImportError: LEVEL = 20\n", "would get"),
+        ("try: from unused.conf import LEVEL\nexcept ImportError: LEVEL = 20\n", "would get"),
         ("try: from local import LEVEL\nexcept ImportError: LEVEL = 20\n", "would get"),
     ],
 )
 def test_no_script_gets_a_module_of_anothers(sweep, monkeypatch, methods, two, words):
     monkeypatch.syspath_prepend("nowhere")  # So that sys.path is restored.
     helpers = {"p/lib/helper.py": "LEVEL = 90", "q/lib/helper.py": "LEVEL = 20"}
-    helpers["p/bare/conf.py"] = "LEVEL = 90"
+    helpers["p/bare/conf.py"] = helpers["p/unused/conf.py"] = "LEVEL = 90"
     one = f"{APPENDS}from helper import LEVEL\nimport bare.conf\n"
     project({"p/one.py": one + LEVEL, "q/two.py": two + LEVEL, "p/local.py": "", **helpers})
     swept = sweep(f"methods={methods}", *QUICK)
