@@ -127,11 +127,8 @@ def _harm(name: str, values: tuple[Json, Json], shared: Sequence[str]) -> str:
 def _settings(study: Mapping[str, Json], methods: Sequence[str]) -> dict[str, Json]:
     """Those of the problem and of these methods. A script may choose its data in any method's."""
     every_method = study.get("methods", ())
-    of_sweep = {QUALIFIER, *(field.name for field in fields(SweepSettings))} - {
-        "problem",
-        "restrict",
-    }
-    left_out = {*of_sweep, *every_method} - {*methods}
+    of_sweep = {QUALIFIER, *(field.name for field in fields(SweepSettings))}
+    left_out = {*of_sweep, *every_method} - {"problem", "restrict", *methods}
     settings = dotted({name: value for name, value in study.items() if name not in left_out})
     for method in every_method:
         own = study.get(method) or {}
