@@ -13,8 +13,10 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
+
+import psutil
 
 from orchestrator.cli import BAD_INPUT, SUCCESS, run_command
 from orchestrator.cluster.ray_start import OBJECT_STORE_BYTES, PrivateRay
@@ -93,7 +95,13 @@ def _join(meeting: Path, cores: int, gpus: int) -> None:
                 while is_there() and node.poll() is None:
                     time.sleep(1)
             finally:
+                started = psutil.Process().children(recursive=True)
                 node.terminate()
+                node.wait()
+                # If the head went first, Ray's agents would try for minutes to report to it.
+                for process in started:
+                    with suppress(psutil.Error):
+                        process.kill()
 
 
 def _address() -> str:

@@ -64,7 +64,9 @@ def test_a_sweep_keeps_to_its_allocation_and_resumes_after_the_time_limit(nodes,
         f"cluster/slurm.sbatch {arguments}"
     )
     wait_until(journal.exists)
-    login.run("sleep 35; scontrol update JobId=1 TimeLimit=3")
+    # The script requeues only a job that has had a minute to work.
+    wait_until(lambda: int(login.run("squeue -h -o %M").replace(":", "")) >= 105)  # 1:05
+    login.run("scontrol update JobId=1 TimeLimit=3")
     wait_until(lambda: "requeueing" in log.read_text())
     login.run("scontrol update JobId=1 TimeLimit=60")
     wait_until(lambda: not login.run("squeue -h").strip(), seconds=300)
